@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-from pathlib import Path
 
 import click
 
 from torchmend.api.run import Outcome, run, warning_lines
 from torchmend.cli import machine_options, options, output
+from torchmend.cli.report_file import ReportFile
 from torchmend.launch import folder as layout
 from torchmend.launch.process import CannotStartError
 from torchmend.launch.signals import die_of
@@ -40,7 +40,7 @@ class _Voice:
                 output.write("\n")
                 output.show(report, self._format, self._language)
 
-    def conclude(self, outcome: Outcome, report_file: str | None) -> None:
+    def conclude(self, outcome: Outcome, destination: ReportFile | None) -> None:
         if (report := outcome.report) is None:
             return
         if report.failed or self._format != "text" or any(one.ranks or one.frame for one in report.findings):
@@ -50,11 +50,11 @@ class _Voice:
                 self.say(line)
         data = output.report_file_text(report, self._language)
         outcome.folder.keep(layout.REPORT, data)
-        if report_file is not None:
+        if destination is not None:
             try:
-                Path(report_file).write_text(data, encoding="utf-8")
-            except OSError as error:
-                self.say(Text("cannot write `{path}`: {reason}", path=report_file, reason=error.strerror))
+                destination.write(data)
+            except InputError as error:  # the job is over, and its status is what counts
+                self.say(error.message)
         if report.folder and self._format == "text":
             again = shell.command("torchmend", "explain", report.folder)
             self.say(Text("the run is kept; to read it again, run `{command}`", command=again))
@@ -142,13 +142,7 @@ def command(
     watch = Watch(
         hang_timeout=hang_timeout, stop_on_hang=on_hang == "stop", guard_steps=guard_steps if guard else None
     )
-    if report_file is not None and not Path(report_file).parent.is_dir():
-        voice.say(
-            Text(
-                "the folder of `{path}` does not exist yet, so the report may not be written",
-                path=report_file,
-            )
-        )
+    destination = None if report_file is None else ReportFile(report_file, words, new_folders=True)
     try:
         outcome = run(
             words,
@@ -164,7 +158,7 @@ def command(
     except CannotStartError as error:
         voice.say(error.message)
         return error.status
-    voice.conclude(outcome, report_file)
+    voice.conclude(outcome, destination)
     if outcome.signal:
         die_of(outcome.signal)
     return outcome.status if outcome.status >= 0 else 128 - outcome.status
