@@ -10,7 +10,7 @@ from torchmend._version import __version__
 if TYPE_CHECKING:
     from torchmend.api.check import check, snapshot
     from torchmend.api.explain import explain, explain_files
-    from torchmend.api.fix import fix
+    from torchmend.api.fix import fix, undo
     from torchmend.api.labels import labels
     from torchmend.api.plan import plan
     from torchmend.api.rehearse import rehearse
@@ -30,6 +30,7 @@ __all__ = [
     "plan",
     "rehearse",
     "snapshot",
+    "undo",
 ]
 
 # Each name is imported on first use, so that a command pays only for what it needs.
@@ -40,6 +41,7 @@ _HOMES = {
     "explain_files": "api.explain",
     "labels": "api.labels",
     "fix": "api.fix",
+    "undo": "api.fix",
     "plan": "api.plan",
     "rehearse": "api.rehearse",
     "InputError": "model.errors",

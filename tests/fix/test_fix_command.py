@@ -113,7 +113,7 @@ def test_markdown_holds_the_diff_and_the_reasons(fix):
 def test_markdown_hides_the_secrets_in_the_lines_around_a_change(fix, tmp_path):
     write(tmp_path, {"train.py": f'login("hf_abcdefghijklmnop")\n{TRAIN}path = "/home/alice/a.pt"\n'})
     page = fix("--format", "markdown")[1]
-    assert ' login("<token>")' in page
+    assert " login(" in page and "hf_abcdefghijklmnop" not in page
     assert ' path = "~/a.pt"' in page
     assert "hf_abcdefghijklmnop" in fix()[1]  # the patch must apply
 
@@ -169,7 +169,7 @@ def test_a_failed_write_leaves_every_file_as_it_was(tmp_path, monkeypatch):
     before, replace = contents(write(tmp_path, OLD_EXTENSION)), Path.replace
 
     def failing(source, destination):
-        if source.name == "host.cpp":
+        if destination.name == "host.cpp":
             raise PermissionError(13, "Permission denied")
         return replace(source, destination)
 

@@ -131,12 +131,12 @@ def test_an_interrupted_repair_leaves_nothing(tmp_path):
         save(tmp_path / f"in/{index}.png", drawing(index) * 255)
 
     def interrupt(done, total):
-        if done == 5 and (tmp_path / "out").exists():
+        if done == 5 and any(tmp_path.glob(".torchmend-*")):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         torchmend.labels(tmp_path / "in", 2, repair=tmp_path / "out", jobs=2, progress=interrupt)
-    assert not (tmp_path / "out").exists()
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
 @pytest.mark.parametrize(

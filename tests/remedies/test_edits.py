@@ -7,8 +7,9 @@ import pytest
 
 from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
-from torchmend.remedies.edits import apply_edits, apply_with_undo, unified_diff
+from torchmend.remedies.edits import apply_edits, unified_diff
 from torchmend.remedies.rewrite import rewrite
+from torchmend.remedies.undo import apply_with_undo
 
 EDITS = [
     Edit("train.py", "# 训练\r\nx = 1\r\ny = 2".encode("gbk"), "# 训练\r\nx = 3\r\ny = 2".encode("gbk")),

@@ -32,7 +32,7 @@ def test_the_diff_is_what_apply_writes_and_undo_removes(cli, repo, inside_a_chec
     status, _, notes = cli("fix", repo, "--portable", "--apply")
     after = python_files(repo)
     assert (status, sorted(after)) == (0, ["op.py", *ADDED])
-    assert " apply .torchmend/undo-1.patch\n" in notes
+    assert f'torchmend fix "{repo}" --undo\n' in notes
     assert cli("fix", repo, "--portable", "--apply")[2].endswith("nothing to change\n")
 
     git_apply = ["git", "-c", "core.autocrlf=false", "-C", repo, "apply"]

@@ -15,14 +15,17 @@ from torchmend.causes.install import REBUILD
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.evidence.repo.extensions import extensions_in
 from torchmend.evidence.repo.texts import Texts
+from torchmend.evidence.repo.walk import walk
 from torchmend.model.edits import FixReport, Situation
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding
-from torchmend.model.text import Text
+from torchmend.model.text import Text, some
+from torchmend.model.undo import Undone, UndoReport
 from torchmend.remedies.draft import Draft
-from torchmend.remedies.edits import apply_with_undo, pending, unified_diff
+from torchmend.remedies.edits import pending, unified_diff
 from torchmend.remedies.mending import mend
 from torchmend.remedies.portable import portable_fix
+from torchmend.remedies.undo import apply_with_undo, undo_command, undo_latest, was_interrupted
 
 
 def fix(
@@ -56,6 +59,8 @@ def fix(
         torch=torch,
         packages=packages,
     )
+    if (interruption := _interruption(repo, apply)) and apply:
+        tree = open_repository(repo, ignore).tree
     draft = Draft(tree.root)
 
     @cache
@@ -87,6 +92,7 @@ def fix(
         paths=tuple(edit.path for edit in edits),
         diff=unified_diff(edits),
         notes=(
+            *interruption,
             *left.notes,
             *_unjudged(mended.left),
             *_builds(mended.left, [edit.path for edit in edits], apply),
@@ -99,6 +105,18 @@ def fix(
         facts=facts,
         private_names=private_names(),
     )
+
+
+def _interruption(repo: PathLike, apply: bool) -> list[Text]:
+    """New edits must not build on half of the last ones, so an apply takes those back first."""
+    if not was_interrupted(Path(repo)):
+        return []
+    if apply:
+        undo_latest(Path(repo))
+        return [Text("an interrupted apply was taken back first")]
+    return [
+        Text("an apply was interrupted; to take it back, run `{command}`", command=undo_command(Path(repo)))
+    ]
 
 
 def _unjudged(situation: Situation) -> Iterator[Text]:
@@ -142,6 +160,7 @@ def _on_disk(finding: Finding, draft: Draft) -> Finding:
 def fix_portable(repo: PathLike = ".", *, apply: bool = False, ignore: str | Iterable[str] = ()) -> FixReport:
     """Put portable files in place of the repository's extensions. Writes only with `apply`."""
     root = Path(repo)
+    interruption = _interruption(root, apply)
     extensions = extensions_in(open_repository(root, ignore))
     portable = portable_fix(extensions)
     edits = pending(root, portable.edits)
@@ -151,7 +170,36 @@ def fix_portable(repo: PathLike = ".", *, apply: bool = False, ignore: str | Ite
         findings=(),
         paths=tuple(edit.path for edit in edits),
         diff=unified_diff(edits),
-        notes=(*notes, *extensions.unread),
+        notes=(*interruption, *notes, *extensions.unread),
         undo=apply_with_undo(root, edits) if apply else None,
+        private_names=private_names(),
+    )
+
+
+def _in_words(undone: Undone | None) -> Iterator[Text]:
+    if undone is None:
+        yield Text("nothing to undo")
+        return
+    if undone.interrupted:
+        yield Text("the last apply or undo had been interrupted")
+    if undone.paths:
+        yield Text("undone: {files}", files=some(undone.paths, 10))
+    else:
+        yield Text("the files were as before that apply already, so only its record was removed")
+    if undone.earlier:
+        yield Text("earlier applies that `--undo` can take back: {count}", count=undone.earlier)
+
+
+def undo(repo: PathLike = ".") -> UndoReport:
+    """Take back the latest `fix(apply=True)` in a repository, also one that was interrupted.
+
+    Raises InputError if a later change to one of its files would be lost; none has changed then.
+    """
+    undone = undo_latest(walk(repo).root)
+    return UndoReport(
+        facts=Facts(),
+        findings=(),
+        notes=tuple(_in_words(undone)),
+        undone=undone,
         private_names=private_names(),
     )

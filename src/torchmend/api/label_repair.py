@@ -40,11 +40,11 @@ def _inferred(survey: Survey) -> Recode:
     )
 
 
-def _write(folder: str, source: Source, recode: Recode, stretch: bool, item: Item) -> Copy:
+def _write(copies: label_files.Copies, source: Source, recode: Recode, stretch: bool, item: Item) -> Copy:
     copy = corrected(source, recode, stretch, item)
     if copy.content is None:
         return copy
-    label_files.write_copy(folder, copy.name, copy.content)
+    copies.write(copy.name, copy.content)
     return replace(copy, content=b"")
 
 
@@ -60,8 +60,12 @@ def repaired(
     """What was done, and the survey of the copies."""
     source, recode = before.source, stated or _inferred(before)
     groups, written, kept, resized, renamed = Groups(named), 0, 0, 0, 0
-    job = partial(_write, folder, source, recode, stretch)
-    with label_files.new_folder(folder), closing(scan.each(job, Items(source), jobs, progress)) as copies:
+    with (
+        label_files.new_folder(folder) as stage,
+        closing(
+            scan.each(partial(_write, stage, source, recode, stretch), Items(source), jobs, progress)
+        ) as copies,
+    ):
         for copy in copies:
             groups.add(copy.flaws)
             written += copy.content is not None

@@ -57,7 +57,7 @@ def _draw(survey: Survey, path: str) -> Preview | None:
     hidden = any(one.cause == "class-never-labelled" for one in judge.judge(survey, None))
     if survey.source.kind != "masks" or not (drawn := draw(survey, hidden)):
         return None
-    label_files.write_preview(path, drawn[0])
+    label_files.write_preview(_preview_path(path), drawn[0])  # again, as the scan may have taken hours
     return Preview(path, drawn[1])
 
 

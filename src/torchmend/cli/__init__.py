@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -29,6 +31,24 @@ _COMMANDS = (
     "causes",
     "runtime",
 )
+_NO_WORKING_FOLDER = Text("the working folder has been deleted; change to another, or run `cd` with its name")
+
+
+def _has_working_folder() -> bool:
+    try:
+        Path.cwd()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
+def _refused(error: OSError) -> Text:
+    """The system said no, at a place that has no words of its own for that."""
+    if not _has_working_folder():
+        return _NO_WORKING_FOLDER
+    if error.filename is None:
+        return Text("the system refused: {reason}", reason=error.strerror)
+    return Text("cannot use `{path}`: {reason}", path=error.filename, reason=error.strerror)
 
 
 class _Commands(Command, click.Group):
@@ -43,6 +63,8 @@ class _Commands(Command, click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
             raise usage.unknown_command(args[0], _COMMANDS)
+        if not (ctx.resilient_parsing or _has_working_folder()):
+            raise InputError(_NO_WORKING_FOLDER)
         return super().resolve_command(ctx, args)
 
 
@@ -73,18 +95,26 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     args = sys.argv[1:] if args is None else args
     language = output.language_in(args)
     say = speaker(language)
+
+    def complain(sentence: str) -> None:
+        with suppress(OSError):
+            click.echo(f"torchmend: {printable(say(sentence))}", err=True)
+
     try:
         sys.exit(torchmend.main(args, "torchmend", standalone_mode=False, obj=language) or 0)
     except InputError as error:
-        click.echo(f"torchmend: {printable(say(error.message))}", err=True)
+        complain(error.message)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except click.UsageError as error:
         for sentence in usage.sentences(error):
-            click.echo(f"torchmend: {printable(say(sentence))}", err=True)
+            complain(sentence)
     except click.Abort:
         sys.exit(130)
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        click.echo(f"torchmend: {say(Text('this is a fault in torchmend; please report it'))}", err=True)
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            complain(_refused(error))
+        else:
+            sys.excepthook(*sys.exc_info())
+            complain(Text("this is a fault in torchmend; please report it"))
     sys.exit(2)

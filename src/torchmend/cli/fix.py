@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
-from torchmend.api.fix import fix, fix_portable
+from torchmend.api.fix import fix, fix_portable, undo
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_fix
-from torchmend.model import shell
+from torchmend.model.errors import InputError
 from torchmend.model.text import Text
+from torchmend.remedies.undo import undo_command
+from torchmend.report import as_json
 from torchmend.report import fix as rendering
 from torchmend.report.as_text import next_lines
 from torchmend.report.language import speaker
+
+
+def _undo(repo: str, output_format: str, language: str) -> int:
+    report, say = undo(repo), speaker(language)
+    if output_format == "json":
+        output.write_json(as_json.data(report, say))
+    elif output_format == "markdown":
+        output.write(rendering.undo_markdown(report, language))
+    else:
+        for note in report.notes:
+            click.echo(say(note), err=True)
+    return 0
 
 
 @click.command(
@@ -25,6 +40,7 @@ from torchmend.report.language import speaker
         "torchmend fix . --python .venv",
         "torchmend fix . --torch 2.14.1 --gpu 2xV100 --apply",
         "torchmend fix . --portable",
+        "torchmend fix . --undo",
     ),
     short_help=Text("Change the code for me."),
     help=Text(
@@ -33,7 +49,10 @@ from torchmend.report.language import speaker
     ),
 )
 @click.argument("repo", default=".", metavar="[REPO]")
-@click.option("--apply", is_flag=True, help=Text("Write the changes, and a patch that undoes them."))
+@click.option("--apply", is_flag=True, help=Text("Write the changes, and a record that undoes them."))
+@click.option(
+    "--undo", "undoing", is_flag=True, help=Text("Take back the latest --apply, also an interrupted one.")
+)
 @click.option(
     "--unsafe",
     is_flag=True,
@@ -65,11 +84,16 @@ def command(
     repo: str,
     portable: bool,
     apply: bool,
+    undoing: bool,
     ignore: tuple[str, ...],
     output_format: str,
     language: str,
     **target: Any,
 ) -> int:
+    if undoing and apply:
+        raise InputError(Text("--undo cannot go with --apply"))
+    if undoing:
+        return _undo(repo, output_format, language)
     if portable:
         report = fix_portable(repo, apply=apply, ignore=ignore)
     else:
@@ -93,7 +117,7 @@ def command(
             click.echo(line, err=True)
     click.echo(say(rendering.summary(report)), err=True)
     if report.undo:
-        click.echo("    " + shell.local_command("git", "-C", repo, "apply", report.undo), err=True)
+        click.echo("    " + undo_command(Path(repo)), err=True)
     for line in next_lines(report.next, say, terminal):
         click.echo(line, err=True)
     return int(report.failed)

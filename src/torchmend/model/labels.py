@@ -15,6 +15,7 @@ Standing = Literal["class", "ignored", "out-of-range"]
 
 LARGEST_VALUE = 65_535  # values past it, either way, are counted together
 NAMED_FILES = 1_000  # for each fault, unless the user asks for more
+UNFINISHED_REPAIR = ".torchmend-unfinished"  # lies in a folder that does not hold all its copies yet
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import difflib
 import io
-import itertools
 import os
-import secrets
-import shutil
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
-
-UNDO_FOLDER = ".torchmend"
+from torchmend.remedies import interrupts, swap
 
 
 def _label(side: str, path: str, content: bytes | None) -> bytes:
@@ -43,7 +38,8 @@ def current_bytes(root: Path, path: str) -> bytes | None:
     """The file at `path`, or None if there is none. Refuses what an edit may not touch."""
     target = root / path
     try:
-        if ".." in PurePosixPath(path).parts or not target.parent.resolve().is_relative_to(root.resolve()):
+        folder = Path(os.path.realpath(target.parent))
+        if ".." in Path(path).parts or Path(path).anchor or not folder.is_relative_to(os.path.realpath(root)):
             raise InputError(
                 Text("`{path}` lies outside `{root}`; nothing was changed", path=path, root=root)
             )
@@ -81,87 +77,9 @@ def pending(root: Path, edits: Sequence[Edit]) -> list[Edit]:
     return left
 
 
-class _Transaction:
-    """Writes new contents beside their files, then swaps them in. The old files wait under spare names."""
-
-    def __init__(self) -> None:
-        self._folders: list[Path] = []
-        self._spares: list[Path] = []
-        self._moves: list[tuple[Path, Path]] = []
-        self._started = 0
-
-    def _spare(self, target: Path) -> Path:
-        self._spares.append(target.with_name(f".torchmend-{secrets.token_hex(6)}"))
-        return self._spares[-1]
-
-    def stage(self, target: Path, edit: Edit) -> None:
-        if edit.before is not None:
-            self._moves.append((target, self._spare(target)))
-        if edit.after is None:
-            return
-        for folder in reversed(target.parents):
-            if not folder.exists():
-                folder.mkdir()
-                self._folders.append(folder)
-        fresh = self._spare(target)
-        with fresh.open("xb") as file:
-            file.write(edit.after)
-        if edit.before is not None:
-            shutil.copymode(target, fresh)
-        self._moves.append((fresh, target))
-
-    def commit(self) -> None:
-        for source, destination in self._moves:
-            self._started += 1
-            source.replace(destination)
-
-    def roll_back(self) -> None:
-        # If a move back fails, its error leaves the spares in place: they may hold the only original.
-        for source, destination in reversed(self._moves[: self._started]):
-            if not source.exists():
-                destination.replace(source)
-        self.tidy()
-        for folder in reversed(self._folders):
-            with suppress(OSError):
-                folder.rmdir()
-
-    def tidy(self) -> None:
-        for spare in self._spares:
-            with suppress(OSError):
-                spare.unlink()
-
-
 def apply_edits(root: Path, edits: Sequence[Edit]) -> list[Edit]:
-    """Make all of `edits`, or none. Returns those that were not made already."""
-    left = pending(root, edits)
-    transaction = _Transaction()
-    try:
-        for edit in left:
-            transaction.stage(root / edit.path, edit)
-        transaction.commit()
-    except BaseException as error:
-        transaction.roll_back()
-        if isinstance(error, OSError):
-            raise InputError(
-                Text(
-                    "cannot write in `{path}`: {reason}; nothing was changed",
-                    path=Path(os.fsdecode(error.filename)).parent if error.filename else root,
-                    reason=error.strerror,
-                )
-            ) from error
-        raise
-    transaction.tidy()
+    """Make all of `edits`, or none, with no record. Returns those that were not made already."""
+    with swap.alone_in(root), interrupts.held():
+        left = pending(root, edits)
+        swap.swap(root, left)
     return left
-
-
-def apply_with_undo(root: Path, edits: Sequence[Edit]) -> str | None:
-    """Apply `edits` and leave a patch that undoes them. Returns its path, or None if nothing changed."""
-    left = pending(root, edits)
-    if not left:
-        return None
-    if any({edit.before, edit.after} == {None, b""} for edit in left):
-        raise ValueError("a unified diff cannot record an empty file's coming or going")
-    names = (f"{UNDO_FOLDER}/undo-{number}.patch" for number in itertools.count(1))
-    name = next(name for name in names if not os.path.lexists(root / name))
-    apply_edits(root, [Edit(name, None, unified_diff(edit.reversed() for edit in left)), *left])
-    return name

@@ -14,6 +14,7 @@ from torchmend.model.plan import Plan, PlanOptions
 from torchmend.model.shell import local_command
 from torchmend.model.text import Text
 from torchmend.planning.commands import from_mirror, installer_words, upgrade_pip
+from torchmend.remedies import interrupts
 
 _SECONDS_TO_ANSWER = 20
 # Each of these would send packages, or take them from, somewhere other than the new environment.
@@ -79,7 +80,7 @@ def _steps(plan: Plan, folder: Path, options: PlanOptions, base: str | None) -> 
         )
     else:
         steps = [
-            (*found, "-m", "venv", str(folder)),
+            (*found, "-I", "-m", "venv", str(folder)),
             installer_words("pip", interpreter, upgrade_pip(options)),
         ]
     return steps + [installer_words(options.installer, interpreter, arguments) for arguments in plan.installs]
@@ -131,12 +132,13 @@ def create(
         raise InputError(
             Text("cannot make `{path}`: {reason}", path=folder, reason=error.strerror)
         ) from error
-    try:
-        for words in steps:
-            if announce:
-                announce(words)
-            _run(words, environment)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
+    with interrupts.raised():
+        try:
+            for words in steps:
+                if announce:
+                    announce(words)
+                _run(words, environment)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
     return interpreter_in(folder)

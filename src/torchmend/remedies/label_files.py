@@ -2,64 +2,113 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
+from torchmend.model.labels import UNFINISHED_REPAIR
 from torchmend.model.text import Text
-
-
-def _cannot_write(path: Path, error: OSError) -> InputError:
-    return InputError(Text("cannot write `{path}`: {reason}", path=path, reason=error.strerror))
-
-
-def require_new(folder: str) -> None:
-    path = Path(folder)
-    try:
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise InputError(Text("`{path}` is in use; --repair needs a new or empty folder", path=folder))
-    except OSError as error:
-        raise _cannot_write(path, error) from error
+from torchmend.remedies import interrupts, swap
+from torchmend.remedies.edits import apply_edits, current_bytes
 
 
 @contextmanager
-def new_folder(folder: str) -> Iterator[None]:
-    """Half a data set would pass for a whole one, so a failure or Ctrl-C takes the copies away again."""
-    require_new(folder)
-    path = Path(folder)
-    existed = path.exists()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _cannot_write(path, error) from error
+def _writing(path: str | Path) -> Iterator[None]:
     try:
         yield
-    except BaseException:
-        with suppress(OSError):
-            for entry in path.iterdir() if existed else [path]:
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-        raise
-
-
-def write_copy(folder: str, name: str, content: bytes) -> None:
-    path = Path(folder, name)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(content)
-    except FileExistsError as error:
-        raise InputError(
-            Text("two masks would both become `{name}`; choose between them with --suffix", name=name)
-        ) from error
     except OSError as error:
-        raise _cannot_write(path, error) from error
+        raise InputError(Text("cannot write `{path}`: {reason}", path=path, reason=error.strerror)) from error
+
+
+def require_new(folder: str) -> None:
+    """What a killed repair left in an empty folder does not count."""
+    path = Path(folder)
+    with _writing(path):
+        if not os.path.lexists(path):
+            return
+        if not path.is_dir() or any(entry.name != UNFINISHED_REPAIR for entry in path.iterdir()):
+            raise InputError(Text("`{path}` is in use; --repair needs a new or empty folder", path=folder))
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Where the copies wait until they are all there."""
+
+    folder: str  # as the user named it
+    stage: Path
+
+    def write(self, name: str, content: bytes) -> None:
+        with _writing(Path(self.folder, name)):
+            (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with (self.stage / name).open("xb") as file:
+                    file.write(content)
+            except FileExistsError as error:
+                raise InputError(
+                    Text("two masks would both become `{name}`; choose between them with --suffix", name=name)
+                ) from error
+
+
+def _move(source: Path, destination: Path) -> None:
+    if os.path.lexists(destination):
+        raise InputError(Text("`{path}` is in use; --repair needs a new or empty folder", path=destination))
+    source.rename(destination)
+
+
+def _move_up(stage: Path) -> None:
+    entries = list(stage.iterdir())
+    try:
+        for entry in entries:
+            _move(entry, stage.parent / entry.name)
+    except BaseException:
+        for entry in entries:
+            if not entry.exists():
+                (stage.parent / entry.name).rename(entry)
+        raise
+    stage.rmdir()
+
+
+def _abandon(stage: Path) -> None:
+    """If some copies were moved up and could not be moved back, the hidden folder stays to tell of it."""
+    with suppress(OSError):
+        if stage.name != UNFINISHED_REPAIR or list(stage.parent.iterdir()) == [stage]:
+            shutil.rmtree(stage)
+
+
+@contextmanager
+def new_folder(folder: str) -> Iterator[Copies]:
+    """Half a data set would pass for a whole one, so the copies are written to a hidden folder first.
+
+    That is renamed to `folder` in one step. An existing `folder` may be a mount or a shell's working folder,
+    so it stays, and the hidden one lies inside it. `labels` refuses to read a folder that still holds that.
+    """
+    require_new(folder)
+    with interrupts.raised(), ExitStack() as stack:
+        with _writing(folder):
+            place = Path(os.path.realpath(folder))
+            existed = place.exists()
+            stage = place / UNFINISHED_REPAIR if existed else swap.spare(place)
+            if os.path.lexists(stage):  # of a killed repair, unless it is locked
+                with swap.alone_in(stage):
+                    shutil.rmtree(stage)
+            stack.callback(swap.remove_if_empty, [*swap.missing_folders([stage]), stage])
+            stage.mkdir(parents=True)
+            stack.enter_context(swap.alone_in(stage))
+            stack.callback(_abandon, stage)
+        yield Copies(folder, stage)
+        with _writing(folder):
+            if existed:
+                _move_up(stage)
+            else:
+                _move(stage, place)
 
 
 def write_preview(path: str, content: bytes) -> None:
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(content)
-    except OSError as error:
-        raise _cannot_write(Path(path), error) from error
+    """The caller has seen that `path` is new or an earlier preview."""
+    real = Path(os.path.realpath(path))
+    apply_edits(real.parent, [Edit(real.name, current_bytes(real.parent, real.name), content)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import importlib.util
+import os
 import re
 from pathlib import Path
 
@@ -19,11 +19,11 @@ _RECORD_LINE = re.compile(rb"(?m)^([0-9a-f]{64})  ([\w./-]+)\r?$")
 
 
 def runtime_folder() -> Path:
-    """Where the package is installed. It is not imported, since its modules need torch."""
-    spec = importlib.util.find_spec(PACKAGE)
-    if spec is None or spec.origin is None:
+    """Where the package is installed. A search of the import path might find a project's older copy."""
+    folder = Path(__file__).parents[2] / PACKAGE
+    if not (folder / "__init__.py").is_file():
         raise InputError(Text("`torchmend_runtime` is missing from this installation; reinstall torchmend"))
-    return Path(spec.origin).parent
+    return folder
 
 
 def _digest(content: bytes) -> str:
@@ -37,9 +37,9 @@ def copy_runtime(into: Path) -> list[Edit]:
     Files that the user added stay. If one that they wrote or changed is in the way, nothing is changed.
     """
     source = runtime_folder()
-    if into.exists() and not into.is_dir():
+    if os.path.lexists(into) and not os.path.isdir(into):  # noqa: PTH112 (Path.is_dir raises on some errors)
         raise InputError(Text("`{path}` is not a folder", path=into))
-    if into.resolve().is_relative_to(source.resolve()) or (into / PACKAGE).resolve() == source.resolve():
+    if any(Path(os.path.realpath(one)).is_relative_to(source.resolve()) for one in (into, into / PACKAGE)):
         raise InputError(Text("`{path}` holds torchmend's own runtime; name another folder", path=into))
     shipped = {
         path.relative_to(source).as_posix(): path.read_bytes()

@@ -9,6 +9,7 @@ from typing import Any
 from torchmend.model.edits import Change, FixReport
 from torchmend.model.findings import Location
 from torchmend.model.text import Text, printable
+from torchmend.model.undo import UndoReport
 from torchmend.report import as_json, markup, words
 from torchmend.report.language import Say
 from torchmend.report.redaction import redacting_speaker
@@ -96,6 +97,11 @@ def markdown(report: FixReport, language: str) -> str:
     if report.diff:
         lines += ["", *markup.block(map(clean, diff_lines(report)), "diff")]
     return "\n".join(lines) + "\n"
+
+
+def undo_markdown(report: UndoReport, language: str) -> str:
+    say, _ = redacting_speaker(language, report.private_names)
+    return "".join(f"- {markup.prose(say(note))}\n" for note in report.notes)
 
 
 def data(report: FixReport, say: Say) -> dict[str, Any]:

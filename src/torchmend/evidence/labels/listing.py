@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from torchmend.evidence.encoding import binary_kind, lines_of
 from torchmend.evidence.labels.pairing import image_folders
 from torchmend.model.errors import InputError
+from torchmend.model.labels import UNFINISHED_REPAIR
 from torchmend.model.text import Text
 
 MAX_ENTRIES = 10_000_000
@@ -54,6 +56,12 @@ def read_lines(path: str, limit: int) -> list[str]:
     return lines_of(data)
 
 
+def _unfinished(folder: str) -> InputError:
+    return InputError(
+        Text("`{path}` holds a repair that was cut short; remove it and repair again", path=folder)
+    )
+
+
 class Listing:
     """Data sets are often made of links, so links are followed, but to each folder only once."""
 
@@ -85,6 +93,9 @@ class Listing:
         if not os.path.isdir(self.root):
             yield self.root
             return
+        for outer in Path(os.path.realpath(self.root)).parents:
+            if os.path.lexists(outer / UNFINISHED_REPAIR):
+                raise _unfinished(str(outer))
         stack, followed, seen = [(self.root, 0)], [os.path.join(os.path.realpath(self.root), "")], 0
         while stack:
             folder, depth = stack.pop()
@@ -100,6 +111,8 @@ class Listing:
                                     count=f"{MAX_ENTRIES:,}",
                                 )
                             )
+                        if entry.name == UNFINISHED_REPAIR:
+                            raise _unfinished(folder)
                         if entry.name.startswith(".") or entry.name == "__MACOSX":
                             continue
                         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
