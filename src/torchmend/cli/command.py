@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from torchmend.model import secrets
 from torchmend.model.text import Text
 from torchmend.report.language import lookup
 from torchmend.report.terminal import Terminal, columns
@@ -28,6 +30,11 @@ class Command(click.Command):
         for param in self.params:
             if param.type is click.STRING and _PATH_METAVARS.search(param.metavar or ""):
                 param.type = click.Path(readable=False)  # the command words its own errors
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.parent is None:
+            secrets.remember(secrets.values_in(os.environ, args))
+        return super().parse_args(ctx, args)
 
     def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """click's own layout breaks lines only at spaces, and counts a Chinese character as one column."""

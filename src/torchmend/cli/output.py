@@ -12,6 +12,7 @@ from typing import Any, Protocol, TextIO
 from torchmend.cli.next_step import guided
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Report
+from torchmend.model.secrets import hide_in
 from torchmend.model.text import Text
 from torchmend.report import plain
 from torchmend.report.language import LANGUAGES, Say, default_language, speaker
@@ -55,7 +56,7 @@ def write(text: str | bytes) -> None:
 
 def write_json(data: object) -> None:
     is_utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
-    text = json.dumps(data, indent=2, ensure_ascii=not is_utf8)
+    text = json.dumps(hide_in(data), indent=2, ensure_ascii=not is_utf8)
     write(
         "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
         + "\n"
@@ -72,7 +73,7 @@ class Forms(Protocol):
 
 def report_file_text(report: Report, language: str, forms: Forms = plain) -> str:
     """What `--report` writes: the JSON that `show` prints, in ASCII."""
-    return json.dumps(forms.data(guided(report), speaker(language)), indent=2) + "\n"
+    return json.dumps(hide_in(forms.data(guided(report), speaker(language))), indent=2) + "\n"
 
 
 def show(report: Report, output_format: str, language: str, forms: Forms = plain) -> int:

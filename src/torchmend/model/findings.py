@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchmend.model.facts import Facts
+from torchmend.model.secrets import MARK, hide
+from torchmend.model.text import Text
 
 Severity = Literal["error", "warning"]
 Confidence = Literal["confirmed", "likely", "possible"]
@@ -32,8 +34,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Help:
+    """A secret in the command gives way to a word in capitals, which no shell takes for a redirection."""
+
     text: str
     command: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.command and (hidden := hide(self.command)) != self.command:
+            text = Text("{step}; put your own value in place of `SECRET`", step=self.text)
+            object.__setattr__(self, "text", text)
+            object.__setattr__(self, "command", hidden.replace(MARK, "SECRET"))
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,10 @@ class Finding:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", self.cause):
             raise ValueError(f"not a cause id: {self.cause!r}")
+        if self.excerpt:
+            object.__setattr__(self, "excerpt", hide(self.excerpt))
+        if self.frame:
+            object.__setattr__(self, "frame", replace(self.frame, code=hide(self.frame.code)))
 
 
 def errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from torchmend.model.secrets import hide
+
 # C0 and C1 controls, soft hyphen, zero-width and bidirectional marks, line separators, surrogates.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
 
@@ -18,13 +20,16 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
+    """Secrets go first, since what is left of one after a cut may no longer be recognised."""
+    if len(text) > limit:
+        text = hide(text)
     return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
 
 
 class Text(str):
     """An English sentence that remembers its template, so that a renderer can translate it.
 
-    Backticks in the template mark code. Values lose their own backticks and control characters,
+    Backticks in the template mark code. Values lose their secrets, backticks and control characters,
     so text from a log can neither close a code span nor reach the terminal as an escape.
     """
 
@@ -33,7 +38,7 @@ class Text(str):
 
     def __new__(cls, template: str, /, **values: object) -> Text:
         safe = {
-            name: value if isinstance(value, Text) else printable(str(value)).replace("`", "'")
+            name: value if isinstance(value, Text) else printable(hide(str(value))).replace("`", "'")
             for name, value in values.items()
         }
         self = super().__new__(cls, template.format(**safe) if safe else template)
@@ -45,7 +50,7 @@ class Text(str):
         return partial(Text, self.template, **self.values), ()
 
 
-def translate(text: str, lookup: Callable[[str], str], clean: Callable[[str], str] = str) -> str:
+def translate(text: str, lookup: Callable[[str], str], clean: Callable[[str], str] = hide) -> str:
     """Render `text` with each template replaced by `lookup(template)`, and each value by `clean(value)`."""
     if not isinstance(text, Text):
         return clean(text)

@@ -32,7 +32,7 @@ def _place(finding: Finding, say: Say, terminal: Terminal) -> Iterator[str]:
         yield f"  {terminal.paint('-->', 'blue')} {say(words.RIVAL)}"
     elif finding.location:
         ranks = f" ({say(words.ranks(finding))})" if finding.ranks else ""
-        yield f"  {terminal.paint('-->', 'blue')} {printable(str(finding.location))}{ranks}"
+        yield f"  {terminal.paint('-->', 'blue')} {printable(say(str(finding.location)))}{ranks}"
         if finding.excerpt:
             number = str(finding.location.line or "").rjust(3)
             gutter = terminal.paint(" " * len(number) + " |", "blue")
@@ -61,7 +61,7 @@ def _finding(finding: Finding, say: Say, terminal: Terminal, first_step: Help | 
         rows[words.YOUR_CODE] = [say(words.frame(finding.frame)), *filter(None, [finding.frame.code])]
     if finding.related and not finding.rival:
         more = ", ..." if len(finding.related) > _RELATED else ""
-        rows[words.ALSO_AT] = [", ".join(map(str, finding.related[:_RELATED])) + more]
+        rows[words.ALSO_AT] = [say(", ".join(map(str, finding.related[:_RELATED]))) + more]
     width = max(columns(say(label)) for label in rows) + 4
     for name, texts in rows.items():
         for index, text in enumerate(texts):

@@ -1,23 +1,18 @@
-"""Takes home folders, host names, addresses and tokens out of text that will be posted in public."""
+"""Takes home folders, host names and addresses, besides the secrets, out of text for the public."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 
+from torchmend.model.secrets import MARK, hide
 from torchmend.model.text import translate
 from torchmend.report.language import Say, lookup
 
 _RULES = (
     (r"(?<=://)[^/\s@]+@", "<credentials>@"),
-    (r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|pypi-|nvapi-|wandb_v\d_)[\w-]{8,}", "<token>"),
-    (r"\b(?:AKIA|ASIA|LTAI)[0-9A-Za-z]{12,}|\beyJ[\w-]{8,}(?:\.[\w-]*){0,2}|\b[0-9a-f]{40,}\b", "<token>"),
-    (r"(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{8,}", r"\1<token>"),
-    (
-        r"""(?i)((?:token|secret|passw(?:or)?d|signature|(?:api|access|secret)[-_]?key)"""
-        r"""['"]? ?[:=] ?['"]?|--[\w-]{0,20}(?:token|password|key) +)[^\s'",;&<]{4,}""",
-        r"\1<token>",
-    ),
+    # An old key of Weights & Biases cannot be told from a commit's hash, but for the words around it.
+    (r"(?i)(?<![\w/@.-])(?<!commit )(?<!commit: )(?<!revision )(?<!sha256:)[0-9a-f]{40}\b", MARK),
     (r"\b[\w.+-]{1,64}@[a-z][\w-]*(?:\.[a-z][\w-]*)+", "<email>"),
     (r"(?i)\b[a-z]:[\\/]+(?:users|用户)[\\/]+[^\\/:\"'<>]{1,60}(?=[\\/])", "~"),
     (
@@ -74,6 +69,7 @@ class Redactor:
             )
 
     def __call__(self, text: str) -> str:
+        text = hide(text)
         for pattern, replacement in self._rules:
             text = pattern.sub(replacement, text)
         return text

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from torchmend.model import secrets
+
 # These name nobody, and are also ordinary parts of paths.
 _COMMON = frozenset(
     {"root", "user", "admin", "ubuntu", "localhost", "torch", "python", "cuda", "nvidia", "conda"}
@@ -36,7 +38,8 @@ def private_names() -> tuple[str, ...]:
 
 
 def anonymiser() -> Callable[[str], str]:
-    """Replaces the home folder, and the names of the account and the host, in paths and in output."""
+    """Replaces secrets, the home folder, and the names of the account and the host."""
+    secrets.remember(secrets.values_in(os.environ))
     homes = sorted({_home(), os.path.realpath(_home())} if len(_home()) > 1 else (), key=len, reverse=True)
     rules = [
         *((rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~") for home in homes),
@@ -46,6 +49,7 @@ def anonymiser() -> Callable[[str], str]:
     ]
 
     def anonymise(text: str) -> str:
+        text = secrets.hide(text)
         if re.search(r"[/\\\n]", text):  # never a version or the name of a card
             for pattern, replacement in rules:
                 text = re.sub(pattern, replacement, text)
