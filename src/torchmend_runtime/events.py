@@ -12,6 +12,8 @@ import time
 from types import FrameType
 from typing import Any, Dict, Iterable, List, Optional, Tuple
 
+from . import private
+
 VERSION = 1
 FOLDER = "TORCHMEND_EVENTS"
 Stack = List[Dict[str, Any]]  # outermost first
@@ -51,7 +53,7 @@ def _described(places: Iterable[Tuple[FrameType, int]]) -> Stack:
             "path": frame.f_code.co_filename,
             "line": line,
             "function": frame.f_code.co_name,
-            "code": linecache.getline(frame.f_code.co_filename, line or 0).strip()[:300],
+            "code": private.hide(linecache.getline(frame.f_code.co_filename, line or 0).strip())[:300],
         }
         for frame, line in places
         if not frame.f_code.co_filename.startswith(_HOME)
@@ -95,10 +97,10 @@ def emit(kind: str, frames: Optional[Stack] = None, **values: Any) -> None:
     path = own_file(".jsonl")
     if path is None:
         return
-    line = record(kind, stack() if frames is None else frames, values)
+    line = record(kind, stack() if frames is None else frames, private.hide(values))
     try:
         # Opened anew each time, so that forks, threads and a job that closes its files need no care.
-        with open(path, "ab", buffering=0) as file:
-            file.write((json.dumps(line, default=str) + "\n").encode())
+        with open(path, "ab", buffering=0, opener=private.opener) as file:
+            file.write((json.dumps(line, default=lambda value: private.hide(str(value))) + "\n").encode())
     except (OSError, ValueError):
         pass

@@ -20,7 +20,7 @@ from torchmend.launch.interpreter import interpreter_of
 from torchmend.launch.process import NO_COMMAND
 from torchmend.launch.relay import Relay
 from torchmend.launch.supervisor import Listener, Supervisor, Watch
-from torchmend.model import shell
+from torchmend.model import secrets, shell
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.run import Run, RunReport, Started
@@ -154,8 +154,8 @@ class _Session:
         assert self._check is not None
         machine = None if ran_elsewhere(run) else self._check.machine
         logs: Logs = recorded.logs_in(self._folder.path) if self._folder.path else []
-        if not self._relay.log_is_whole:
-            logs = [*(log for log in logs if log != self._folder.log), ("<output>", self._relay.tail())]
+        if not self._relay.copy.is_whole:
+            logs = [*(log for log in logs if log != self._folder.log), ("<output>", self._relay.copy.tail())]
         check = self._check.report or Report(facts=Facts(), findings=())
         return run_report(run, logs, machine, repo=self._repo, check=check)
 
@@ -182,6 +182,7 @@ def run(
     if repo is not None and not is_folder(repo):
         raise InputError(Text("the repository `{path}` is not a folder", path=repo))
     repo = os.path.realpath(repo) if repo else _repository(command)
+    secrets.remember(secrets.values_in(os.environ, command))
     folder = RunFolder(run_dir)
     relay = Relay(folder.log, log_bytes)
     if folder.problem:
@@ -212,7 +213,7 @@ def run(
             report = session.report(
                 _BRIEFLY if supervisor.signal else _AFTER_FAILURE if status else _AFTER_SUCCESS
             )
-        if not relay.log_is_whole and folder.path:
+        if not relay.copy.is_whole and folder.path:
             say(Text("the log could not be kept in full; is the disk full?"))
     except KeyboardInterrupt:  # the job is over, and its status is what counts
         pass

@@ -35,15 +35,14 @@ def checked(machine: Machine, repo: PathLike | None) -> Report:
 
 
 def _is_untroubled(run: Run) -> bool:
-    """Then the log, which may be huge, need not be read."""
-    end = run.ending
-    is_over = end is None or end.data.status.code == 0 or end.data.interrupted_at is not None
-    return is_over and not (run.hang or run.uncaught or run.crashes or run.statuses or run.operators)
+    """Then the log need not be read: what a job prints as it is interrupted is no cause."""
+    was_stopped = run.ending is not None and run.ending.data.interrupted_at is not None
+    return was_stopped and not (run.hang or run.uncaught or run.crashes or run.statuses or run.operators)
 
 
 def _diagnosed(run: Run, logs: Logs, given: Facts, machine: Machine | None, repo: PathLike | None) -> Report:
     from torchmend.api.explain import explain_sources
-    from torchmend.causes.live.verdict import judge
+    from torchmend.causes.live.masked import judge_whatever_the_status as judge
     from torchmend.evidence.logs import sources
 
     def explained(opened: Sequence[sources.Source]) -> Report:
@@ -115,6 +114,17 @@ def _notes(run: Run) -> list[str]:
     return notes
 
 
+def _doubt(run: Run, found: Sequence[Finding]) -> str:
+    """What to say in place of an all-clear, if no error was found."""
+    if run.ending is None:
+        return Text("the end of the run was not seen, and no error was found up to there")
+    if run.ending.data.status.code != 0 or run.ending.data.interrupted_at:
+        return Text("the run was cut short, and no error was found before that")
+    if found or run.uncaught or run.crashes:
+        return Text("the command exited with status 0, but a part of the job reported trouble")
+    return ""
+
+
 def run_report(
     run: Run,
     logs: Logs,
@@ -147,6 +157,7 @@ def run_report(
         folder=run.folder,
         status=status and (128 + status.signal if status.signal else status.code),
         pace=speed,
+        doubt=_doubt(run, report.findings),
     )
 
 

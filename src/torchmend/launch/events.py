@@ -11,6 +11,7 @@ from torchmend.evidence.logs.tracebacks import is_library
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Frame
 from torchmend.model.job import JobEvent
+from torchmend.model.secrets import hide, hide_in
 from torchmend.model.text import Text, printable, shorten
 
 VERSION = 1
@@ -34,7 +35,7 @@ def _event(record: dict[str, Any]) -> JobEvent:
             frame(one["path"], int(one["line"] or 0) or None, one["function"], one["code"])
             for one in record["frames"]
         ),
-        values=dict(record["values"]),
+        values=dict(hide_in(record["values"])),
     )
 
 
@@ -76,7 +77,7 @@ class EventReader:
 def line_of(event: JobEvent) -> bytes:
     """The event as the runtime would have written it."""
     frames = [
-        {"path": one.path, "line": one.line, "function": one.function, "code": one.code}
+        {"path": one.path, "line": one.line, "function": one.function, "code": hide(one.code)}
         for one in event.frames
     ]
     return json.dumps({"version": VERSION, **vars(event), "frames": frames}).encode() + b"\n"

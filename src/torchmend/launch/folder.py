@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import platform
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from typing import Any
 from torchmend._version import __version__
 from torchmend.evidence.machine import codec
 from torchmend.evidence.machine.files import is_file
-from torchmend.launch import events
+from torchmend.launch import events, private
+from torchmend.model import secrets
 from torchmend.model.findings import Frame
 from torchmend.model.job import RUN_MARKER, JobEvent
 
@@ -55,26 +55,42 @@ class RunFolder:
         try:
             self._make(Path(parent or _DEFAULT), name)
             if parent is None:
-                self.keep("../../.gitignore", "*\n")
+                self._keep_out_of_git()
         except OSError as error:
             self.problem = error
             with contextlib.suppress(OSError):
-                self._make(Path(tempfile.mkdtemp(prefix="torchmend-")), name)
+                self._make(private.new_temporary_folder(), name)
 
     def _make(self, parent: Path, name: str) -> None:
+        private.make_folder(parent)
         for attempt in itertools.count(1):
             path = parent / (name if attempt == 1 else f"{name}-{attempt}")
             log = path / ("output.log" if self.task is None else f"output-{self.task}.log")
-            (path / EVENTS).mkdir(parents=True, exist_ok=True)
+            if os.path.lexists(path) and not self._may_join(path):
+                continue
+            private.make_folder(path / EVENTS)
             try:
-                log.touch(exist_ok=False)
+                private.new_file(log)
             except FileExistsError:
                 continue
-            draft = log.with_suffix(".part")
-            draft.write_text(json.dumps({"run": FORMAT, "torchmend": __version__}) + "\n")
-            draft.replace(path / RUN_MARKER)
             self.path, self.log = path, log
+            self.keep(RUN_MARKER, json.dumps({"run": FORMAT, "torchmend": __version__}) + "\n")
             return
+
+    def _may_join(self, path: Path) -> bool:
+        """Whether another task of this step has made the folder."""
+        return (
+            self.task is not None
+            and path.is_dir()
+            and not (path.is_symlink() or (path / EVENTS).is_symlink())
+        )
+
+    def _keep_out_of_git(self) -> None:
+        """Behind a link lies a folder of the user's, so there each run gets a file of its own."""
+        assert self.path is not None
+        is_linked = os.path.realpath(_DEFAULT) != str(Path(os.path.realpath("."), _DEFAULT))
+        with contextlib.suppress(OSError):
+            private.new_file((self.path if is_linked else _DEFAULT.parent) / ".gitignore", "*\n")
 
     @property
     def events(self) -> Path | None:
@@ -86,7 +102,8 @@ class RunFolder:
             return False
         draft = self.path / f".{host()}-{os.getpid()}-{Path(name).name}"
         try:
-            draft.write_text(text, encoding="utf-8")
+            draft.unlink(missing_ok=True)
+            private.new_file(draft, text)
             draft.replace(self.path / name)
         except OSError:
             with contextlib.suppress(OSError):
@@ -102,7 +119,7 @@ class RunFolder:
         if self.task is not None and self.events:
             with contextlib.suppress(OSError):
                 try:
-                    (self.events / f"{name}.claimed").touch(exist_ok=False)
+                    private.new_file(self.events / f"{name}.claimed")
                 except FileExistsError:
                     return False
         return True
@@ -113,9 +130,11 @@ class RunFolder:
     def record(self, kind: str, values: object = None, frames: tuple[Frame, ...] = (), **where: Any) -> None:  # noqa: ANN401
         """Adds an event. It is ours and of now, unless `where` gives other fields of a JobEvent."""
         fields = {"time": time.time(), "host": host(), "pid": os.getpid(), **where}
-        encoded: Any = codec.encode(values, str) or {}
+        encoded: Any = secrets.hide_in(codec.encode(values, str) or {})
         self.own.append(event := JobEvent(kind=kind, frames=frames, values=encoded, **fields))
         if self.events:
+            with contextlib.suppress(OSError):
+                private.new_file(self.events / self.own_file)
             with contextlib.suppress(OSError), (self.events / self.own_file).open("ab") as file:
                 file.write(events.line_of(event))
 

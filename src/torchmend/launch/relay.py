@@ -11,12 +11,13 @@ import errno
 import io
 import mmap
 import os
-import select
 import signal
 import sys
 import threading
 import time
 from pathlib import Path
+
+from torchmend.launch.log_copy import LogCopy, write_all
 
 if sys.platform != "win32":
     import fcntl
@@ -24,22 +25,12 @@ if sys.platform != "win32":
 
 _CHUNK = 1 << 20
 _GATHER = 0.002  # seconds
-_TAIL = 8 << 20
-_TAIL_EVERY = 60  # seconds between two saves of the tail, once the head is full
-_PASSED, _LOST, _WRITING = 0, 1, 2  # places in the shared counters; each stream has a _WRITING
+_PASSED, _WRITING = 0, 2  # places in the shared counters; each stream has one of both
 
 
 def _same_file(one: int, other: int) -> bool:
     first, second = os.fstat(one), os.fstat(other)
     return os.path.samestat(first, second) and first.st_ino != 0
-
-
-def _write_all(fd: int, data: memoryview) -> None:
-    while data:
-        try:
-            data = data[os.write(fd, data) :]
-        except BlockingIOError:
-            select.select([], [fd], [])
 
 
 class _Stream:
@@ -71,13 +62,8 @@ class Relay:
     """Of the output, `log` gets the first `head` bytes and the last 8 MB. Make it before any thread."""
 
     def __init__(self, log: Path | None, head: int) -> None:
-        self._ring = mmap.mmap(-1, _TAIL)
+        self.copy = LogCopy(log, head)
         self._counters = memoryview(mmap.mmap(-1, 64)).cast("q")
-        self._head, self._log, self._saved_at = head, -1, time.monotonic()
-        self._lock = threading.Lock()
-        with contextlib.suppress(OSError):
-            self._log = os.open(log, os.O_WRONLY | getattr(os, "O_BINARY", 0)) if log else -1
-        self._counters[_LOST] = self._log < 0
         self._streams = [_Stream(fd) for fd, file in ((1, sys.__stdout__), (2, sys.__stderr__)) if file]
         inlets = {stream.target: stream.inlet for stream in self._streams}
         if len(inlets) == 2 and _same_file(1, 2):  # one stream keeps the two in their order
@@ -92,9 +78,8 @@ class Relay:
             self._thread.start()
         elif pid := os.fork():
             self._pid = pid
-            for fd in (*(stream.source for stream in self._streams), self._log):
-                with contextlib.suppress(OSError):
-                    os.close(fd)
+            for stream in self._streams:
+                os.close(stream.source)
         else:
             self._live_alone()
 
@@ -121,7 +106,8 @@ class Relay:
             thread.start()
         for thread in threads:
             thread.join()
-        self._save_tail()
+        self._counters[_WRITING] = True  # saving the end of a long log takes a moment
+        self.copy.close()
 
     def _pass_on(self, number: int, stream: _Stream) -> None:
         buffer, read_at = memoryview(bytearray(_CHUNK)), 0.0
@@ -129,9 +115,10 @@ class Relay:
         with contextlib.suppress(OSError), io.FileIO(stream.source) as source:
             while size := source.readinto(buffer):
                 self._counters[_WRITING + number] = True
+                self._counters[_PASSED + number] += size
                 try:
-                    self._keep(buffer[:size])
-                    _write_all(stream.target, buffer[:size])
+                    self.copy.add(number, buffer[:size])
+                    write_all(stream.target, buffer[:size])
                 except OSError as error:  # with a full disk or a closed terminal, the job goes on
                     if error.errno == errno.EPIPE:
                         return
@@ -142,50 +129,14 @@ class Relay:
                 if size * _GATHER < (read_at - before) * stream.room / 2:
                     time.sleep(_GATHER)
 
-    def _keep(self, data: memoryview) -> None:
-        with self._lock:
-            passed = self._counters[_PASSED]
-            at = passed % _TAIL
-            fits = min(len(data), _TAIL - at)
-            self._ring[at : at + fits] = data[:fits]
-            self._ring[: len(data) - fits] = data[fits:]
-            self._counters[_PASSED] = passed + len(data)
-            if passed < self._head:
-                self._save(data[: self._head - passed])
-            elif time.monotonic() - self._saved_at > _TAIL_EVERY:
-                self._save_tail()
-
-    def _save(self, data: memoryview, at: int | None = None) -> None:
-        if not self._counters[_LOST]:
-            try:
-                if at is not None:
-                    os.ftruncate(self._log, os.lseek(self._log, at, os.SEEK_SET))
-                _write_all(self._log, data)
-            except OSError:
-                self._counters[_LOST] = True
-
-    def _save_tail(self) -> None:
-        self._saved_at = time.monotonic()
-        if (beyond := self.passed - self._head) > 0:
-            gap = f"\n[torchmend left out {beyond - _TAIL} bytes here]\n".encode() if beyond > _TAIL else b""
-            self._save(memoryview(gap + self.tail()[-beyond:]), self._head)
-
     @property
     def passed(self) -> int:
-        return self._counters[_PASSED]
+        return sum(self._counters[_PASSED:_WRITING])
 
     @property
     def is_held_up(self) -> bool:
         """Whether it waits for its own reader, such as a pager."""
         return any(self._counters[_WRITING:])
-
-    @property
-    def log_is_whole(self) -> bool:
-        return not self._counters[_LOST]
-
-    def tail(self) -> bytes:
-        at = self.passed % _TAIL
-        return self._ring[:at] if self.passed < _TAIL else self._ring[at:] + self._ring[:at]
 
     def close_inlets(self) -> None:
         """Once the job has them."""

@@ -23,6 +23,7 @@ from torchmend.launch.process import Job
 from torchmend.launch.signals import Signals, die_of
 from torchmend.model.cluster import Gathered, Member, Seat
 from torchmend.model.errors import InputError
+from torchmend.model.secrets import hide_in
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import runtime_folder
 
@@ -84,6 +85,7 @@ def roll_call(seat: Seat, python: str, backend: str | None, start: float, second
         "greeting": f"torchmend cluster {_PROTOCOL} {os.environ.get('SLURM_JOB_ID', '')}",
         "start": start,
         "end": end,
+        "watcher": os.getpid(),
     }
     command = [sys.executable, "-I", "-S", str(runtime_folder() / "cluster" / "roll.py")]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer, Signals() as signals:
@@ -98,7 +100,7 @@ def roll_call(seat: Seat, python: str, backend: str | None, start: float, second
         answer.seek(0)
         text = answer.read().decode(errors="replace")
     try:
-        return _decoded(json.loads(text))
+        return _decoded(hide_in(json.loads(text)))
     except (ValueError, codec.MismatchError):
         raise InputError(
             Text("the roll call failed: {reason}", reason=last_line(text) or Text("no answer"))

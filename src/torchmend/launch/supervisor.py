@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import psutil
+
 from torchmend.launch import dumps, recorded
 from torchmend.launch.folder import RunFolder, host
 from torchmend.launch.load import LoadWatch
@@ -16,6 +18,7 @@ from torchmend.launch.process import Job, cpu_seconds, environment
 from torchmend.launch.relay import Relay
 from torchmend.launch.signals import Signals
 from torchmend.launch.stalls import Clock, pulse_interval
+from torchmend.model import secrets
 from torchmend.model.run import Crash, Ended, Hang, Status
 from torchmend.model.text import Text
 
@@ -45,8 +48,12 @@ class Listener:
     pace: Callable[[], None]
 
 
-def _environment(folder: RunFolder, watch: Watch) -> dict[str, str]:
-    settings = {"TORCHMEND_PULSE": str(pulse_interval(watch.hang_timeout))}
+def _environment(folder: RunFolder, relay: Relay, watch: Watch) -> dict[str, str]:
+    settings = {
+        "TORCHMEND_PULSE": str(pulse_interval(watch.hang_timeout)),
+        "TORCHMEND_SECRET_RULES": secrets.__file__,
+        "TORCHMEND_SECRET_PIPE": str(relay.copy.secrets_pipe or ""),
+    }
     if watch.guard_steps is None:
         return environment(folder.events, ["watch"], early=["watch"], **settings)
     settings["TORCHMEND_GUARD_STEPS"] = str(watch.guard_steps)
@@ -72,7 +79,7 @@ class Supervisor:
             stack.callback(relay.finish)
             signals = stack.enter_context(Signals())
             try:
-                env = _environment(self._folder, self._watch)
+                env = _environment(self._folder, relay, self._watch)
                 job = Job(command, env, stdout=relay.stdout, stderr=relay.stderr)
             finally:
                 relay.close_inlets()
@@ -82,10 +89,13 @@ class Supervisor:
                 self._attend(clock)
             with self._contained():
                 self._outlast(job, signals, clock)
+                self._record_vanished(job)
             status = job.end(grace=15 if signals.ending else 5)  # time to save, if it does
             self.signal = signals.ending if status == -(signals.ending or 0) else None
             with self._contained():
                 self._record_end(job.process.pid, status, self._stopped_at or signals.ending_at)
+        if status == 0 and (printed_at := relay.copy.traceback_at):
+            self._folder.record("traceback-printed", time=printed_at)
         return status
 
     @contextlib.contextmanager
@@ -179,6 +189,15 @@ class Supervisor:
             if with_torch and not has_said:
                 has_said = True
                 self._listener.say(Text("the command has returned, and its training goes on; still watching"))
+
+    def _record_vanished(self, job: Job) -> None:
+        """Behind a pipe, nothing else shows that a process was killed: only the shell learns its status."""
+        own = [one for one in recorded.pulses(self._folder.events) if one.event.host == host()]
+        cut_off = [one for one in own if not one.data.ended and (one.data.steps or len(own) == 1)]
+        if job.process.returncode == 0 and cut_off and self._folder.takes_writes():
+            for event in (one.event for one in cut_off):
+                if event.pid != job.process.pid and not psutil.pid_exists(event.pid):
+                    self._folder.record("vanished", time=event.time, pid=event.pid, rank=event.rank)
 
     def _record_end(self, pid: int, status: int, interrupted_at: float | None) -> None:
         folder = self._folder

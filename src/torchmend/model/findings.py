@@ -105,6 +105,7 @@ class Report:
     notes: tuple[str, ...] = ()  # about the input or the tables, not about one finding
     private_names: tuple[str, ...] = ()  # hosts and accounts seen in the input; Markdown hides them
     checked: tuple[Checked, ...] = ()
+    doubt: str = ""  # why "no failure found" would claim too much, although there is no error
     next: Help | None = None  # the one step to take now; only the command line sets it
 
     @property

@@ -37,6 +37,8 @@ def placed(what: str, places: Iterable[Location]) -> str:
 def summary(report: Report) -> str:
     errors = [finding for finding in report.findings if finding.severity == "error"]
     named = [finding for finding in errors if finding.cause != "unexplained"]
+    if report.doubt and not errors:
+        return report.doubt
     if report.checked and not errors:
         return Text("no error found in what could be checked")
     if not report.findings:

@@ -101,6 +101,11 @@ class _Trial:
                 self._child.stdin.write(json.dumps(dict(plan, rank=self.state["rank"])).encode() + b"\n")
                 self._child.stdin.flush()
 
+    def end(self) -> None:
+        if self._child:
+            with contextlib.suppress(OSError):
+                self._child.kill()
+
     def last_words(self) -> Message:
         state = dict(self.state, last=True)
         return state if state["stage"] == "done" else {"output": self._output, **state}
@@ -276,12 +281,23 @@ class _Spoke:
         return {"members": [self._trial.last_words()], "unreachable": self._reason}
 
 
+def _follow(watcher: int, trial: _Trial) -> None:
+    """A torchmend that is killed cannot end the trial, which may hold a GPU and hang for good."""
+    while os.getppid() == watcher:
+        time.sleep(0.1)
+    trial.end()
+    os._exit(1)
+
+
 def main() -> None:
     settings = json.loads(sys.stdin.read())
     trial = _Trial(settings)
+    if os.name == "posix":
+        _in_background(_follow, settings["watcher"], trial)
     role = _Spoke(settings, trial) if trial.state["rank"] else _Hub(settings, trial)
     print(json.dumps(role.run(settings["start"], settings["end"])), flush=True)
-    os._exit(0)  # threads may be stuck in a name lookup; torchmend ends the trial
+    trial.end()
+    os._exit(0)  # threads may be stuck in a name lookup
 
 
 if __name__ == "__main__":

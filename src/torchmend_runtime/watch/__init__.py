@@ -1,10 +1,12 @@
 """The hooks of `torchmend run`: how a process is getting on, and how it ended. None changes what it does."""
 
+from .. import private
 from . import ending
 
 
 def early() -> None:
     ending.install()
+    private.install()
 
 
 def install() -> None:

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any, Optional, Tuple
 
-from .. import events
+from .. import events, private
 
 _LONGEST = 1 << 16  # characters of a traceback
 
@@ -29,7 +29,7 @@ def open_stacks() -> None:
     if path is None:
         return
     try:
-        _Stacks.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        _Stacks.fd = private.opener(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     except OSError:
         return
     _Stacks.owner = os.getpid()
@@ -67,12 +67,13 @@ class _Uncaught:
             import traceback
 
             text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+            private.learn({}, getattr(sys, "argv", ()), text)
             events.emit(
                 "uncaught",
                 events.stack_of(error),
                 type=type(error).__name__,
-                message=str(error)[:2000],
-                output=text[-_LONGEST:],
+                message=private.hide(str(error))[:2000],
+                output=private.hide(text)[-_LONGEST:],
             )
         except Exception:  # out of memory, or an exception that cannot be printed
             pass

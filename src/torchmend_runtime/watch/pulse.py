@@ -19,7 +19,7 @@ from typing import Any, Dict, Optional
 
 import torch
 
-from .. import events
+from .. import events, private
 from . import ending, progress
 
 INTERVAL = "TORCHMEND_PULSE"  # seconds between two beats
@@ -31,7 +31,7 @@ class _Pulse:
     def __init__(self) -> None:
         self._pid, self._main = os.getpid(), threading.get_ident()
         self._path = events.own_file(".pulse") or ""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may leave in the middle of a beat
         self._over = False
         self._idle_beats = 0
         self._seen: Any = None
@@ -85,7 +85,7 @@ class _Pulse:
                 self._frames, values["still_since"] = frames, now
             record = dict(events.record("pulse", frames, dict(values, ended=last)), rank=self._rank)
             with contextlib.suppress(OSError):
-                with open(self._path + "~", "w") as file:
+                with open(self._path + "~", "w", opener=private.opener) as file:
                     file.write(json.dumps(record) + "\n")
                 os.replace(self._path + "~", self._path)
 
@@ -155,6 +155,20 @@ def _watch_spawned() -> None:
     process.run = functools.wraps(process.run)(ending.recording(process.run))
 
 
+def _watch_quick_exit() -> None:
+    """A process that leaves by `os._exit` skips atexit, and must not be taken for one that was killed."""
+    leave = os._exit
+
+    def watched_exit(status: int) -> None:
+        try:
+            if _current and status == 0:
+                _current.end()
+        finally:
+            leave(status)
+
+    os._exit = watched_exit  # type: ignore[assignment]
+
+
 def install() -> None:
     if events.own_file(".pulse"):
         _start()
@@ -162,3 +176,4 @@ def install() -> None:
         multiprocessing.util.register_after_fork(_Pulse, _after_fork)
         _watch_workers()
         _watch_spawned()
+        _watch_quick_exit()

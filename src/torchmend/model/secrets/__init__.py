@@ -8,11 +8,13 @@ import bisect
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from . import forms, named
+from .forms import KEY_REACH
 from .words import MARK, Span, is_path, is_random, is_stand_in, weight_of
 
-__all__ = ["MARK", "find", "hide", "hide_across", "hide_in", "remember", "values_in", "without"]
+__all__ = ["KEY_REACH", "MARK", "find", "hide", "hide_across", "hide_in", "remember", "values_in", "without"]
 
 _MOST_KNOWN = 200
 _LONG = 4096  # from this length on, a text's lines are compared before they are searched
@@ -23,7 +25,8 @@ _known: "dict[str, None]" = {}
 
 def values_in(environment: "Mapping[str, str]", words: "Sequence[str]" = ()) -> "list[str]":
     """The secrets among a process's variables and arguments that can be told from other text."""
-    found, others = [], []
+    found: list[str] = []
+    others = []
     for name, value in environment.items():
         if weight_of(name, value) and named.is_secret(name, value):
             found += (line.strip() for line in value.splitlines())
@@ -149,7 +152,7 @@ def hide_across(parts: "Sequence[str]") -> "list[str]":
     return hidden
 
 
-def hide_in(data: object) -> object:
+def hide_in(data: Any) -> Any:  # noqa: ANN401
     """As `hide`, for every string in JSON's kinds of value. A list of strings may be a command's words."""
     if isinstance(data, str):
         return hide(data)

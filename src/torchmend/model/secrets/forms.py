@@ -21,9 +21,7 @@ _VENDORS = (
     ("dapi local-", r"[0-9a-f]{32,}"),
     ("ms-", r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
 )
-_STARTS = [
-    (start, rf"{re.escape(start)}(?:{rest})") for starts, rest in _VENDORS for start in starts.split()
-]
+_STARTS = [(start, rf"{re.escape(start)}(?:{rest})") for starts, rest in _VENDORS for start in starts.split()]
 _ARGUMENT = r"""(?:['"], ?| +)['"]?"""  # between two words of a command, in a shell or in a list
 _WORD = r"""(?<=')[^'\r\n]+|(?<=")[^"\r\n]+|[^\s'"]+"""
 _NEXT = r"[^\n|;&]{0,200}?[ '\"]"  # some more words of the same command

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from .words import ALL, LITTLE, SOME, Span, is_name, is_random, is_stand_in, weight_of
 
-_KEYWORDS = "token key pass secret pw psw auth cred cookie sig _pat _sk _ak sessionid 密码 口令 钥 令牌".split()
+_KEYWORDS = "token|key|pass|secret|pw|psw|auth|cred|cookie|sig|_pat|_sk|_ak|sessionid|密码|口令|钥|令牌"
 _QUOTE = r"""\\{0,3}["'`]|&quot;|&\#39;|[“”‘’]"""
 _PREFIX = r"(?:\[\w{1,12}\]:)?"  # a rank's, on a line that goes on with a list
 _TYPE = r":\ (?:str|bytes|optional\[str\]|secretstr|final)(?:\ \|\ none)?|\ string|\[\d{0,4}\]"
 # From a keyword to the value. Every repeat is bounded, and the text is in lower case.
-_LINK = rf"""(?:{"|".join(_KEYWORDS)})[\w-]{{0,24}}(?![\w-])(?P<closed>(?:{_QUOTE})\]?)?(?:
+_LINK = rf"""(?:{_KEYWORDS})[\w-]{{0,24}}(?![\w-])(?P<closed>(?:{_QUOTE})\]?)?(?:
       (?P<listed>,[ \t]{{0,4}}(?:default\ ?=\ ?)?(?:\r?\n{_PREFIX}[ \t]{{0,80}})?(?=[bu]?(?:{_QUOTE})))
     | (?P<option>,[^()\n]{{0,80}}\bdefault\ ?=\ ?|\r?\n[ \t]{{0,40}}value:\ )
     | (?P<equals>(?:{_TYPE})?[ \t]{{0,40}}(?:=>|(?::{{0,3}}|[?.!])={{1,3}}|%3d)[ \t]{{0,40}})
@@ -20,7 +20,9 @@ _LINK = rf"""(?:{"|".join(_KEYWORDS)})[\w-]{{0,24}}(?![\w-])(?P<closed>(?:{_QUOT
     | (?P<table>[ \t]{{1,60}}(?:[│|]|\.{{3,80}})[ \t]{{1,40}})
     | (?P<space>[ \t]{{1,40}}(?:\\\r?\n[ \t]{{0,80}}|(?:is|was|provided|used):?\ )?)
 )"""
-_SCHEME = r"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot|oauth|sharedkey|aws[\w-]{0,20}|oss) +"
+_SCHEME = (
+    r"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot|oauth|sharedkey|aws[\w-]{0,20}|oss) +"
+)
 _QUOTED = {  # up to the closing quote, which a cut line lacks
     quote: rf"(?:\\[^{quote}\r\n]|(?<!\\)\\{quote}(?![,)\]}}:\s])|[^\\{quote}\r\n])*" for quote in "'\"`"
 }
@@ -36,7 +38,9 @@ def is_secret(name: str, value: str) -> bool:
 
 def _suits(weight: int, value: str) -> bool:
     if weight == SOME:
-        is_plain = re.fullmatch(r"[a-z]+(?:[_.-][a-z]+)+|[A-Z]+(?:_[A-Z]+)+|_\w+_|[\d.,e+-]+(?:[a-z/%]{1,4})?", value)
+        is_plain = re.fullmatch(
+            r"[a-z]+(?:[_.-][a-z]+)+|[A-Z]+(?:_[A-Z]+)+|_\w+_|[\d.,e+-]+(?:[a-z/%]{1,4})?", value
+        )
         is_long = len(value) >= (8 if value.isalpha() else 6) and re.fullmatch(r"[!-~]+", value)
         return bool(is_long and not is_plain) or is_random(value)
     return weight == ALL or (weight == LITTLE and is_random(value))
@@ -141,10 +145,8 @@ def _span(text: str, link: "re.Match[str]") -> "Span | None":
         at, quote = opening.end(), opening[1]
     if not link["space"] and _is_header(text, at, name):
         return _credentials(text, at)
-    if quote:
-        pattern = _QUOTED.get(quote) or rf"(?:(?!{_QUOTE})[^\r\n])*"
-    else:
-        pattern = _pattern(name, before, link)
+    quoted = _QUOTED.get(quote) or rf"(?:(?!{_QUOTE})[^\r\n])*"
+    pattern = quoted if quote else _pattern(name, before, link)
     start, end = _value(text, at, pattern, at + _JUDGED)
     value = text[start:end]
     if not _suits(_weighed(name, before, link, value), value):
@@ -155,7 +157,7 @@ def _span(text: str, link: "re.Match[str]") -> "Span | None":
 
 
 def spans(text: str, lower: str) -> "Iterator[Span]":
-    if not any(keyword in lower for keyword in _KEYWORDS):
+    if not any(keyword in lower for keyword in _KEYWORDS.split("|")):
         return
     links, at = re.compile(_LINK, re.VERBOSE | re.ASCII), 0
     while True:

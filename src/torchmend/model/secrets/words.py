@@ -10,35 +10,40 @@ Span = Tuple[int, int]  # noqa: UP006
 # How much a name says. Training code has many a `key` and `token` that is no secret.
 NOTHING, LITTLE, SOME, ALL = range(4)
 
+
+def _listed(words: str) -> "frozenset[str]":
+    return frozenset(words.split())
+
+
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+"
-_SUFFIXES = frozenset("value str string b base prod dev test old new plain json".split())
-_ABOUT = frozenset("name file path dir env var url arn type".split())
+_SUFFIXES = _listed("value str string b base prod dev test old new plain json")
+_ABOUT = _listed("name file path dir env var url arn type")
 _PASSWORD = r"pass(?:word|wd|phrase|code)s?$|secrets?$|^ps+wd$|密码|口令|密钥|秘钥"
-_OF_A_SERVICE = frozenset(
+_OF_A_SERVICE = _listed(
     """
     api access auth authentication oauth bearer refresh secret private security sas account app client
     consumer master license licence subscription signing encryption deploy admin bot webhook personal
     hf hub huggingface face wandb comet neptune mlflow clearml swanlab kaggle roboflow modelscope sdk
     github gh gitlab git ci npm pypi slack telegram discord openai anthropic gemini dashscope aws azure
-    storage oss ngc jupyter vault csrf xsrf jwt
-    """.split()
+    oss ngc jupyter vault csrf xsrf jwt
+    """
 )
-_OF_A_DATABASE = frozenset("db mysql sql pg redis mongo smtp mail email ftp ssh proxy user root".split())
-_OF_A_TEXT = frozenset(
+_OF_A_DATABASE = _listed("db mysql sql pg redis mongo smtp mail email ftp ssh proxy user root")
+_OF_A_TEXT = _listed(
     """
     pad padding eos bos eot eod unk unknown sep cls class mask start end stop begin special image img video
     audio vision patch per max min num n next last first prev new placeholder initializer instance modifier
     unexpected word blank
-    """.split()
+    """
 )
-_PROSE = frozenset(
+_PROSE = _listed(
     """
     a an and are argument as at authentication be been but by can cannot denied does empty error expected
     expired failed false file flag for found from has if in incorrect invalid is it missing must needed nil
     no none not null of ok on option optional or parameter passed please provided required set should str
-    string that the this to true undefined unknown unset use used value via was when will with without yes
-    you your bytes bool int any redacted hidden masked traceback
-    """.split()
+    tuple list dict string that the this to true undefined unknown unset use used value via was when will
+    with without yes you your bytes bool int any redacted hidden masked traceback
+    """
 )
 
 
@@ -94,10 +99,15 @@ def is_name(word: str) -> bool:
 
 def is_stand_in(value: str) -> bool:
     """Whether it is a word of a sentence, a reference to the real value, or hidden already."""
-    if value.lower().rstrip(".:!?") in _PROSE or value in ("0", "1", "-1", "SECRET") or value.startswith(MARK):
+    if (
+        value.lower().rstrip(".:!?") in _PROSE
+        or value in ("0", "1", "-1", "SECRET")
+        or value.startswith(MARK)
+    ):
         return True
-    pattern = r"[\W_]*|\w{2,6}[_-](?:\.\.\.|\*+)|<[^<>]*>|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[({].*|\{[\w.{\[ ].*|%\(?\w*\)?s|%\w+%|\[\w+\]"
-    return re.fullmatch(pattern, value) is not None
+    hidden = r"[\W_]*|\w{2,6}[_-](?:\.\.\.|\*+)|<[^<>]*>"
+    variable = r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[({].*|\{[\w.{\[ ].*|%\(?\w*\)?s|%\w+%|\[\w+\]"
+    return re.fullmatch(f"{hidden}|{variable}", value) is not None
 
 
 def is_path(value: str) -> bool:
@@ -138,5 +148,5 @@ def _is_random_part(part: str) -> bool:
     if len(numbers) > 1:
         return not re.fullmatch(r"[A-Za-z]*\d+(?:x\d+)+[a-z]?", part)  # conv3x3
     if re.fullmatch(r"[A-Za-z]+(?:(?:19|20)\d\d|\d{1,3}[A-Za-z]?|1024|2048|4096|2[a-z]+)", part):
-        return len(part) >= 16 and (part.islower() or _changes_case_often(part)) or part.endswith("123")
+        return (len(part) >= 16 and (part.islower() or _changes_case_often(part))) or part.endswith("123")
     return len(part) >= 8
