@@ -1,6 +1,6 @@
 """Adds a torch wheel to the build table, or corrects its row, from what the wheel really holds.
 
-    python scripts/refresh_builds.py torch-2.15.0-cp312-cp312-manylinux_2_28_x86_64.whl --torchvision 0.30.0
+    python scripts/refresh_builds.py torch-2.16.0-cp312-cp312-manylinux_2_28_x86_64.whl --torchvision 0.29.2
 
 Prints the change as a diff; `--write` saves it. Nothing in the wheel is run.
 """
@@ -24,10 +24,10 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from torchmend.evidence.machine.packages import constants
 from torchmend.evidence.machine.torch_install import own_targets
 from torchmend.knowledge import table, toolkits
+from torchmend.knowledge.builds import PYTORCH_WHEELS
 from torchmend.model.errors import InputError
 from torchmend.model.machine import Damage
 from torchmend.model.versions import major_minor, numbers
-from torchmend.planning.commands import PYTORCH_WHEELS
 
 TABLE = Path(table.__file__).with_name("tables") / "builds.csv"
 _NEEDED = re.compile(

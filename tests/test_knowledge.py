@@ -71,12 +71,23 @@ def test_code_against_a_card(sass, ptx, arch, fit):
         ("2.6.0", "12.6", "RTX 5090", Fit.CARD_TOO_NEW),
         ("2.14.1", "12.6", "GTX 1080 Ti", Fit.RUNS),
         ("2.14.1", "13.0", "V100", Fit.CARD_TOO_OLD),
+        ("2.3.1", "11.8", "K80", Fit.RUNS),
+        ("2.4.0", "11.8", "K80", Fit.PARTLY),
+        ("2.7.1", "12.8", "B200", Fit.RUNS),
+        ("2.7.1", "12.8", "B300", Fit.PARTLY),
+        ("2.10.0", "12.8", "GB10", Fit.PARTLY),
+        ("2.8.0", "12.9", "GB300", Fit.RUNS),
+        ("2.11.0", "13.0", "Jetson AGX Orin", Fit.CARD_TOO_NEW),
+        ("2.16.0", "13.2", "Jetson AGX Orin", Fit.RUNS),
+        ("2.16.0", "13.2", "T4", Fit.RUNS),
+        ("2.16.0", "13.2", "T4G", Fit.CARD_TOO_OLD),
         ("2.99.0", "13.0", "V100", Fit.UNKNOWN),
         ("2.1.0", "11.8", "RTX 9990", Fit.UNKNOWN),
     ],
 )
 def test_a_build_against_a_card(torch, cuda, card, fit):
-    assert judge_torch(Facts(torch=torch, torch_cuda=cuda, system="linux"), cards.identify(card)).fit is fit
+    gpu = cards.identify(card)
+    assert judge_torch(Facts(gpus=(gpu,), torch=torch, torch_cuda=cuda, system="linux"), gpu).fit is fit
 
 
 @pytest.mark.parametrize(
@@ -97,7 +108,8 @@ def test_pip_is_kept_from_taking_another_variant_of_a_wheel():
     for build in builds.all_builds():
         if build.package == "wheel" and not build.pypi_default:
             words = build.pip_words("torch")
-            assert words[0].endswith(f"+{build.variant}") or "--no-index" in words
+            assert words[0].endswith(f"+{build.variant}") or {"--no-index", "--index-url"} & set(words)
+            assert not {"--no-index", "--index-url"} <= set(words)
             assert words[-1].startswith("https://download.pytorch.org/whl")
 
 
@@ -106,6 +118,10 @@ def test_pip_is_kept_from_taking_another_variant_of_a_wheel():
     [
         ("1.10.0", "cu113", "linux-x86_64", "torchaudio", ["torchaudio==0.10.0+cu113", "--find-links"]),
         ("2.7.1", "cu128", "linux-aarch64", "torchvision", ["torchvision==0.22.1", "--index-url"]),
+        ("2.5.1", "cu124", "linux-aarch64", "torchvision", ["torchvision==0.20.1", "--index-url"]),
+        ("2.4.1", "cu124", "linux-aarch64", "torchvision", ["torchvision==0.19.1"]),
+        ("1.7.1", "cu102", "windows-x86_64", "torchaudio", ["torchaudio==0.7.2", "--find-links"]),
+        ("1.0.1", "cu100", "linux-x86_64", "torchvision", ["torchvision==0.2.2"]),
         ("2.14.1", "cu132", "linux-x86_64", "torchaudio", ["torchaudio==2.11.1"]),
     ],
 )
@@ -116,3 +132,25 @@ def test_a_companion_alone_is_asked_for_as_a_plan_would(torch, variant, platform
         if (one.package, one.variant, one.platform) == ("wheel", variant, platform)
     )
     assert build.pip_words(package)[:2] == words
+
+
+@pytest.mark.parametrize(
+    ("name", "capability", "machine"),
+    [
+        ("NVIDIA Thor", "11.0", "aarch64"),
+        ("Jetson AGX Thor", "11.0", "aarch64"),
+        ("jetson thor", "11.0", "aarch64"),
+        ("DGX Spark", "12.1", "aarch64"),
+        ("NVIDIA GB10", "12.1", "aarch64"),
+        ("NVIDIA T4G", "7.5", "aarch64"),
+        ("Tesla T4", "7.5", "x86_64"),
+        ("Orin (nvgpu)", "8.7", "aarch64"),
+        ("Xavier", "7.2", "aarch64"),
+        ("NVIDIA Tegra X1", "5.3", "aarch64"),
+        ("NVIDIA Tegra X2", "6.2", "aarch64"),
+        ("NVIDIA B300 SXM6 PC", "10.3", "x86_64"),
+    ],
+)
+def test_a_gpu_is_known_by_the_name_that_programs_print(name, capability, machine):
+    gpu = cards.identify(name)
+    assert (gpu.capability, cards.machine_of(Facts(gpus=(gpu,)))) == (capability, machine)

@@ -1,4 +1,4 @@
-"""`check` on four real installs, held against what those installs do when they are imported.
+"""`check` on real installs, held against what those installs do when they are imported.
 
 TORCHMEND_INSTALLS=~/torchmend-installs pytest -m installs
 """
@@ -12,9 +12,10 @@ import pytest
 from machine_kit import A4000, ENVIRON, T4, library, row, tool, verdict
 from real_installs import INSTALLS, install
 
-from torchmend import check, snapshot
+from torchmend import check, plan, snapshot
 from torchmend.evidence.machine.binaries import fatbin
 from torchmend.evidence.machine.binaries.opening import open_image
+from torchmend.knowledge import builds
 
 pytestmark = pytest.mark.installs
 PILLOW = ("dependency-too-new", "error")
@@ -51,12 +52,30 @@ def run(name, source):
         ("t214", ["T4", "RTX 4090", "RTX 5090"], "580.65", []),
         ("t214", "V100", "580.65", [("gpu-older-than-torch", "error")]),
         ("t214", "A100", "535.104", [("driver-too-old", "error")]),
+        ("t216", ["T4", "RTX 4090", "B300", "RTX 5090"], "580.65", []),
+        ("t216", "V100", "580.65", [("gpu-older-than-torch", "error")]),
+        ("t216", "A100", "570.133", [("driver-too-old", "error")]),
     ],
 )
 def test_verdicts_here_and_from_a_snapshot(tmp_path, name, gpu, driver, expected):
     assert verdict(check(python=real(name), gpus=gpu, driver=driver)) == expected
     (tmp_path / "m.json").write_text(snapshot(python=real(name)))
     assert verdict(check(machine=tmp_path / "m.json", gpus=gpu, driver=driver)) == expected
+
+
+@pytest.mark.parametrize("name", ["t24", "t214", "t216"])
+def test_the_tables_describe_the_real_build(name):
+    facts = check(python=real(name)).facts
+    (build,) = builds.matching(facts)
+    assert build.pypi_default
+    assert [f"sm_{arch}" for arch in build.sass] == list(facts.torch_archs)
+    assert facts.packages.get("torchvision", build.torchvision) == build.torchvision
+
+
+def test_a_plan_leaves_the_newest_release_as_it_is(repo):
+    (repo / "requirements.txt").write_text("torch>=2.0\n")
+    found = plan(repo, python=real("t216"), gpus="H100", driver="595.45").plan
+    assert (found.torch, found.variant, found.torchvision) == ("2.16.0", "cu132", "0.29.2")
 
 
 def test_a_probed_a4000_is_refused_too(plug_in):
@@ -69,7 +88,7 @@ def test_the_pillow_break_is_real():
     assert "PILLOW_VERSION" in run("t14", "import torchvision").stderr
 
 
-@pytest.mark.parametrize("name", ["t17", "t214"])
+@pytest.mark.parametrize("name", ["t17", "t214", "t216"])
 def test_the_targets_are_those_that_torch_lists(name):
     listed = run(name, "import torch; print(torch._C._cuda_getArchFlags())").stdout.split()
     assert list(check(python=real(name)).facts.torch_archs) == listed

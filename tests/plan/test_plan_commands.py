@@ -15,7 +15,7 @@ PIP = "python -m pip install"
 @pytest.mark.parametrize(
     ("facts", "options", "expected"),
     [
-        (machine("RTX 4090"), {}, [f"{PIP} torch==2.14.1 torchvision==0.29.1"]),
+        (machine("RTX 4090"), {}, [f"{PIP} torch==2.16.0 torchvision==0.29.2"]),
         (
             machine("V100"),
             {},
@@ -47,7 +47,7 @@ PIP = "python -m pip install"
             machine("T4"),
             {"mirror": "http://pypi.test:81/simple"},
             [
-                f"{PIP} torch==2.14.1 torchvision==0.29.1 --index-url http://pypi.test:81/simple --trusted-host pypi.test:81"
+                f"{PIP} torch==2.16.0 torchvision==0.29.2 --index-url http://pypi.test:81/simple --trusted-host pypi.test:81"
             ],
         ),
         (
@@ -72,9 +72,9 @@ PIP = "python -m pip install"
             machine("RTX 5090", python="3.12"),
             {"installer": "conda"},
             [
-                "conda create -y -n torch-2.14.1-cu130 python=3.12",
-                "conda activate torch-2.14.1-cu130",
-                f"{PIP} torch==2.14.1 torchvision==0.29.1",
+                "conda create -y -n torch-2.16.0-cu132 python=3.12",
+                "conda activate torch-2.16.0-cu132",
+                f"{PIP} torch==2.16.0 torchvision==0.29.2",
             ],
         ),
     ],
@@ -92,7 +92,7 @@ def test_windows_never_takes_the_cpu_wheel_from_pypi():
     plan = planned(machine("RTX 4090", python="3.12", driver="581", system="windows"), interpreter=None)
     assert plan.commands[0].startswith("py -3.12 -m venv ")
     assert plan.commands[-1].startswith(
-        ".\\torch-2.14.1-cu132\\Scripts\\python.exe -m pip install torch==2.14.1+cu132"
+        ".\\torch-2.16.0-cu132\\Scripts\\python.exe -m pip install torch==2.16.0+cu132"
     )
 
 

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from torchmend.causes.machine.topics import judge
 from torchmend.knowledge import builds, toolkits
-from torchmend.knowledge.cards import all_cards
+from torchmend.knowledge.cards import all_cards, machine_of
 from torchmend.knowledge.choice import driver_of
 from torchmend.knowledge.compatibility import Fit, judge_build
 from torchmend.knowledge.source_uses import all_uses
@@ -99,14 +99,13 @@ def errors(machine: Machine):
 
 def test_every_card_gets_a_plan_that_passes_unless_no_build_has_its_code():
     for gpu in CARDS:
-        facts = Facts(
-            gpus=(gpu,), system="linux", machine="aarch64" if gpu.arch in (87, 110, 121) else "x86_64"
-        )
+        facts = Facts(gpus=(gpu,), system="linux", machine=machine_of(Facts(gpus=(gpu,))))
         plan = plan_for(facts)
         if isinstance(plan, Plan):
             assert errors(installed(plan, facts)) == [], gpu
         else:
-            assert gpu.arch in (30, 53, 62, 72), gpu  # early Kepler, and Jetsons with builds of their own
+            # Early Kepler, Jetsons with builds of their own, and a Turing on Arm.
+            assert gpu.arch in (30, 53, 62, 72, 87) or gpu.name == "NVIDIA T4G", gpu
 
 
 @pytest.mark.parametrize("gpu", [Gpu("K40c", "3.5"), Gpu("RTX 5090", "12.0")])
@@ -122,7 +121,7 @@ machines = st.builds(
     st.lists(st.sampled_from(ONE_OF_EACH), min_size=1, max_size=2),
     st.none()
     | st.sampled_from(["418.67", "450.51", "470.86", "525.105", "550.54", "570.133", "580.65", "610.43"]),
-    st.none() | st.sampled_from(["3.6", "3.7", "3.8", "3.10", "3.11", "3.12", "3.14"]),
+    st.none() | st.sampled_from(["3.6", "3.7", "3.8", "3.10", "3.11", "3.12", "3.14", "3.14.1", "3.15"]),
     st.sampled_from([("linux", "x86_64"), ("linux", "x86_64"), ("windows", "x86_64"), ("linux", "aarch64")]),
 )
 projects = st.none() | st.builds(

@@ -47,11 +47,11 @@ def test_the_user_can_name_the_release(tmp_path):
     [
         (["GTX 1080 Ti"], {"driver": "580.65.06"}, "2.14.1+cu126"),
         (["V100"], {"driver": "580"}, "2.14.1+cu126"),
-        (["RTX 4090"], {"driver": "580"}, "2.14.1+cu130"),
+        (["RTX 4090"], {"driver": "580"}, "2.16.0+cu132"),
         (["RTX 4090"], {"driver_cuda": "12.4"}, "2.14.1+cu126"),
         (["RTX 5090"], {"driver": "570.133"}, "2.11.0+cu128"),
         (["RTX 5090", "V100"], {"driver": "580"}, "2.10.0+cu128"),
-        (["K80"], {}, "2.7.1+cu118"),
+        (["K80"], {}, "2.3.1+cu118"),
         (["K40c"], {}, "1.3.0+cu101"),
         (["RTX 3090"], {"python": "3.6"}, "1.10.2+cu113"),
         (["RTX 3090"], {"glibc": "2.17"}, "2.6.0+cu124"),
@@ -197,7 +197,7 @@ def test_which_mmcv(tmp_path, requirement, source, expected):
     ("facts", "kinds", "way_out"),
     [
         (machine("RTX 5090", driver="535.183"), ["card", "driver"], "upgrade the driver to 570 or later"),
-        (machine("RTX 5090", python="3.7"), ["card", "python"], "use Python 3.13"),
+        (machine("RTX 5090", python="3.7"), ["card", "python"], "use Python 3.14"),
         (
             machine("RTX 5090", python="3.7", driver="535"),
             ["card", "driver"],

@@ -13,7 +13,7 @@ from torchmend.api.given import given_facts
 from torchmend.causes.machine import topics, trials
 from torchmend.causes.machine.addressing import addressed
 from torchmend.evidence.machine import privacy, probe
-from torchmend.knowledge import cards
+from torchmend.knowledge import cards, horizon
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
@@ -48,7 +48,7 @@ def check(
     `deep` tries. Raises InputError for an unknown card, or a path that is not what it should be.
     """
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version)
-    require_known_cards(given)
+    require_known_cards(given, or_later=True)
     if deep and machine is not None:
         raise InputError(
             Text(
@@ -156,9 +156,10 @@ def report_on(machine: Machine, repo: PathLike | None = None, source: Source | N
     return addressed(replace(report, findings=tuple(findings)), machine, project)
 
 
-def require_known_cards(given: Facts) -> None:
+def require_known_cards(given: Facts, *, or_later: bool = False) -> None:
+    """With `or_later`, the name of a series that came after the tables passes, with no capability."""
     for gpu in given.gpus:
-        if gpu.capability is None:
+        if gpu.capability is None and not (or_later and horizon.is_later_gpu(gpu)):
             nearest = cards.nearest_names(gpu.name)
             if not nearest:
                 raise InputError(

@@ -17,7 +17,7 @@ from torchmend.causes.machine.addressing import interpreter_of
 from torchmend.causes.no_plan import finding_of
 from torchmend.evidence.machine.files import which
 from torchmend.evidence.machine.privacy import private_names
-from torchmend.knowledge import builds
+from torchmend.knowledge import builds, cards, horizon, wheels
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.machine import Environment, Machine
@@ -51,15 +51,13 @@ def _options(
         if address is not None:
             check_mirror(option, address)
     if torch is not None and not (
-        re.fullmatch(r"\d\.\d\d?(\.\d\d?)?", torch, re.ASCII) and builds.of_release(torch)
+        re.fullmatch(r"\d\.\d\d?(\.\d\d?)?", torch, re.ASCII)
+        and (builds.of_release(torch) or horizon.may_follow(torch))
     ):
-        first, *_, last = builds.all_builds()
         raise InputError(
             Text(
-                "here --torch takes a release or a series from {first} to {last}, such as 1.10, not "
-                "`{value}`",
-                first=first.torch,
-                last=last.torch,
+                "here --torch takes a release or a series from {first} on, such as 1.10, not `{value}`",
+                first=builds.all_builds()[0].torch,
                 value=shorten(torch, 60),
             )
         )
@@ -82,15 +80,23 @@ def _observed(given: Facts, python: PathLike | None, machine: PathLike | None) -
     return Machine(_only(ours.facts, *_OF_THE_MACHINE), Environment(sys.executable))
 
 
-def _target(observed: Machine, given: Facts, platform: str | None, is_new: bool) -> tuple[Facts, bool]:
+def _is_another_python(given: str, observed: str) -> bool:
+    """Patch releases count as one Python, but for those few that some wheels refuse."""
+    is_shunned = wheels.is_shunned(given) or wheels.is_shunned(observed)
+    return given != observed if is_shunned else major_minor(given) != major_minor(observed)
+
+
+def _target(
+    observed: Machine, given: Facts, platform: str | None, said_by: str, is_new: bool
+) -> tuple[Facts, bool]:
     """The facts to plan with, and whether the plan is for the observed environment itself."""
     facts = observed.facts
     if platform and platform != f"{facts.system}-{facts.machine}":
         system, machine = platform.split("-")
-        origin = Origin("--platform", Trust.GIVEN)
+        origin = Origin(said_by, Trust.GIVEN)
         elsewhere = Facts(system=system, machine=machine, origins={"system": origin, "machine": origin})
         return given.overridden_by(elsewhere), False
-    if given.python and major_minor(given.python) != major_minor(facts.python or ""):
+    if given.python and _is_another_python(given.python, facts.python or ""):
         return _only(facts, *_OF_THE_MACHINE).overridden_by(_only(given, "python")), False
     return (_only(facts, *_OF_THE_MACHINE, "python"), False) if is_new else (facts, True)
 
@@ -130,7 +136,7 @@ def plan(
     """
     gpus, ignore = listed(gpus), listed(ignore)
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version)
-    require_known_cards(given)
+    require_known_cards(given, or_later=True)
     options = _options(installer, mirror, torch_mirror, torch)
     _one_of("--platform", platform, PLATFORMS)
     if ignore and repo is None:
@@ -146,7 +152,10 @@ def plan(
 
         project = read_project(repo, ignore)
     observed = _observed(given, python, machine)
-    facts, in_place = _target(observed, given, platform, create is not None or installer == "conda")
+    said_by = "--platform"
+    if (platform, python, machine, create) == (None,) * 4 and any(map(cards.only_on_arm, given.gpus)):
+        platform, said_by = "linux-aarch64", "--gpu"
+    facts, in_place = _target(observed, given, platform, said_by, create is not None or installer == "conda")
     if in_place:
         options = _in_place(options, observed, python is not None, installer)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from torchmend.knowledge import horizon
 from torchmend.model import shell
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Help
@@ -30,6 +31,10 @@ SHOW_VERSIONS = Help(
 SHOW_NVCC = Help(
     Text("to check, ask the nvcc that the build uses: the one under `CUDA_HOME`, else the first on `PATH`"),
     "nvcc --version",
+)
+JETSON_BUILD = Help(
+    Text("install NVIDIA's build of torch for your JetPack, or use its container; this shows the release"),
+    "cat /etc/nv_tegra_release",
 )
 
 
@@ -71,7 +76,9 @@ def _steps(facts: Facts, project: Project | None, installer: Installer, interpre
     options = PlanOptions(installer=installer, interpreter=interpreter, mending=True)
     plan = plan_for(facts, project, options, near=facts.torch)
     if isinstance(plan, Impasse):
-        if not plan.ways_out:
+        if plan.jetson:
+            yield JETSON_BUILD
+        if plan.jetson or not plan.ways_out:
             return
         way = plan.ways_out[0]
         yield Help(Text("no torch suits as things are, so first {change}", change=way.text))
@@ -82,13 +89,26 @@ def _steps(facts: Facts, project: Project | None, installer: Installer, interpre
         plan = plan_for(facts, project, options, near=facts.torch)
         if isinstance(plan, Impasse):
             return
-    yield Help(
-        Text(
+    if plan.is_presumed:
+        text = Text(
+            "try torch {torch}, which is newer than the tables; pytorch.org/get-started names its builds "
+            "for each CUDA",
+            torch=plan.torch,
+        )
+    else:
+        text = Text(
             "install torch {torch} built for CUDA {cuda}, then rebuild any CUDA extensions",
             torch=plan.torch,
             cuda=plan.toolkit,
-        ),
-        "\n".join(plan.commands),
-    )
+        )
+    yield Help(text, "\n".join(plan.commands))
+    if not plan.is_presumed and horizon.is_later("torch", facts.torch):
+        yield Help(
+            Text(
+                "that is older than your torch {torch}, whose other builds the tables do not know; one of "
+                "those may suit too",
+                torch=facts.torch,
+            )
+        )
     for fix in (*plan.required_fixes, *plan.manual_fixes):
         yield Help(Text("{what} ({place})", what=fix.text, place=fix.locations[0]))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchmend.knowledge import toolkits
+from torchmend.causes.install import JETSON_BUILD
+from torchmend.knowledge import cards, toolkits
 from torchmend.knowledge.choice import driver_of
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Evidence, Finding, Help
@@ -16,11 +17,14 @@ def _cause(impasse: Impasse, facts: Facts) -> str:
     kinds = {collision.kind for collision in impasse.collisions}
     archs = [gpu.arch for gpu in facts.gpus if gpu.arch]
     ceilings = [last for arch in archs if (last := toolkits.last_driver_branch(arch))]
+    if impasse.jetson:
+        return "no-wheel-for-platform"
     if "driver" in kinds:
         has_dropped_a_card = any(numbers(driver_of(facts) or "0")[0] > last for last in ceilings)
         return "driver-unavailable" if has_dropped_a_card else "driver-too-old"
     if "card" in kinds and not kinds & {"python", "platform"}:
-        return "gpu-older-than-torch" if ceilings and _wants_newer(impasse) else "gpu-newer-than-torch"
+        is_old = ceilings or (cards.machine_of(facts) == "aarch64" and min(archs, default=80) < 80)
+        return "gpu-older-than-torch" if is_old and _wants_newer(impasse) else "gpu-newer-than-torch"
     if kinds == {"source"} or kinds == {"source", "declared"} or kinds == {"source", "option"}:
         return "removed-torch-api"
     return "no-wheel-for-platform"
@@ -44,18 +48,29 @@ def _help(way: WayOut, is_first: bool) -> Help:
     return Help(text if is_first else Text("or {alternative}", alternative=text))
 
 
+def _message(impasse: Impasse) -> Text:
+    labels = joined([collision.label for collision in impasse.collisions])
+    if impasse.jetson:
+        return Text("the {gpu} needs a torch that was built for its JetPack", gpu=impasse.jetson)
+    if impasse.is_open:
+        return Text("the tables know no torch build that suits {constraints}", constraints=labels)
+    if len(impasse.collisions) > 1:
+        return Text("no torch build suits {constraints} at once", constraints=labels)
+    return Text("no torch build suits {constraint}", constraint=labels)
+
+
 def finding_of(impasse: Impasse, facts: Facts) -> Finding:
     collisions = impasse.collisions
-    labels = joined([collision.label for collision in collisions])
     places = [collision.location for collision in collisions if collision.location]
-    steps = [_help(way, index == 0) for index, way in enumerate(impasse.ways_out)]
+    steps = [JETSON_BUILD] if impasse.jetson else []
+    steps += [_help(way, index == 0) for index, way in enumerate(impasse.ways_out, len(steps))]
     return Finding(
         cause=_cause(impasse, facts),
         severity="error",
-        confidence="confirmed" if impasse.ways_out else "likely",
-        message=Text("no torch build suits {constraints} at once", constraints=labels)
-        if len(collisions) > 1
-        else Text("no torch build suits {constraint}", constraint=labels),
+        confidence="confirmed"
+        if impasse.ways_out and not impasse.is_open and not impasse.jetson
+        else "likely",
+        message=_message(impasse),
         location=places[0] if places else None,
         related=tuple(places[1:]),
         evidence=tuple(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from torchmend.knowledge import table
+from torchmend.knowledge import cards, table
 from torchmend.model.facts import Certainty, Facts, Trust
 from torchmend.model.versions import cuda_of_tag, major_minor, numbers
 
@@ -14,6 +14,7 @@ COMPANIONS = ("torchvision", "torchaudio")  # released in step with torch
 FAMILY = ("torch", *COMPANIONS)
 # MKL 2024.1 dropped iJIT_NotifyEvent, which conda's builds of torch link against.
 CONDA_MKL = "mkl<2024.1"
+PYTORCH_WHEELS = "https://download.pytorch.org/whl"
 
 
 class Build(NamedTuple):
@@ -33,31 +34,56 @@ class Build(NamedTuple):
     install_from: str
     install_spec: str
     certainty: Certainty  # of sass and ptx
+    # A plan also weighs the unlisted build that is installed, and one presumed from the tables' last.
+    basis: Literal["listed", "installed", "presumed"] = "listed"
 
     @property
     def cuda(self) -> str:
         return cuda_of_tag(self.variant[2:])
 
+    def shares_source(self, package: str) -> bool:
+        """Whether `package` comes from where this variant of torch does. If not, PyPI's will do."""
+        version, is_arm = numbers(getattr(self, package)), self.platform.endswith("aarch64")
+        if package == "torchvision":  # before 0.3 it is pure Python
+            return version >= ((0, 20) if is_arm else (0, 3))
+        if package == "torchaudio":  # before 0.10 it has no CUDA code, and from 2.11.1 any CUDA 13 serves
+            return version >= ((2, 6) if is_arm else (0, 10)) and numbers(self.cuda) < (13, 2)
+        return True
+
     @property
-    def torchaudio_from_pypi(self) -> bool:
-        return numbers(self.cuda) >= (13, 2)
+    def torchaudio_page(self) -> str | None:
+        """PyPI has no torchaudio for Windows before 0.8."""
+        is_missing = self.platform.startswith("windows") and numbers(self.torchaudio) < (0, 8)
+        return f"{PYTORCH_WHEELS}/torch_stable.html" if is_missing else None
+
+    def is_tagged(self, package: str) -> bool:
+        """Whether the version has a `+cu...` tag. Without one, PyPI has another build of that version."""
+        has_tags = package == "torch" or self.platform.endswith("x86_64")
+        return "+" in self.install_spec and has_tags and self.shares_source(package)
 
     def pin(self, package: str, *, tagged: bool) -> str:
         """With `tagged`, a companion carries the CUDA tag wherever it has one, or pip may take another."""
-        if package != "torch" and not self.platform.endswith("x86_64"):
-            tagged = False
-        if package == "torchaudio" and (numbers(self.torchaudio) < (0, 10) or self.torchaudio_from_pypi):
-            tagged = False
-        return f"{package}=={getattr(self, package)}" + f"+{self.variant}" * tagged
+        tag = f"+{self.variant}" if tagged and self.is_tagged(package) else ""
+        return f"{package}=={getattr(self, package)}{tag}"
+
+    def only_from(self, source: str) -> tuple[str, ...]:
+        """The options that keep pip from PyPI. `--no-index` would also switch off an `--index-url`."""
+        return (
+            ("--index-url", source) if self.install_by == "index" else ("--no-index", "--find-links", source)
+        )
 
     def pip_words(self, package: str) -> list[str]:
         """What makes pip take torch or a companion of this wheel's variant, and no other."""
-        if self.pypi_default or (package == "torchaudio" and self.torchaudio_from_pypi):
-            return [self.pin(package, tagged=False)]
-        source = ["--index-url" if self.install_by == "index" else "--find-links", self.install_from]
-        if "+" not in self.install_spec:  # PyPI has another build under the very same version
-            return [self.pin(package, tagged=False), "--no-deps", "--no-index", *source]
-        return [self.pin(package, tagged=True), *source]
+        plain = self.pin(package, tagged=False)
+        if package == "torchaudio" and self.torchaudio_page:
+            return [plain, "--find-links", self.torchaudio_page]
+        if self.pypi_default or not self.shares_source(package):
+            return [plain]
+        if self.install_by == "index":
+            return [self.pin(package, tagged=True), *self.only_from(self.install_from)]
+        if self.is_tagged(package):
+            return [self.pin(package, tagged=True), "--find-links", self.install_from]
+        return [plain, "--no-deps", *self.only_from(self.install_from)]
 
 
 @cache
@@ -101,8 +127,7 @@ def matching(facts: Facts) -> list[Build]:
     builds = [
         build
         for build in builds
-        if build.platform.startswith(facts.system or "")
-        and build.platform.endswith(facts.machine or "x86_64")
+        if build.platform.startswith(facts.system or "") and build.platform.endswith(cards.machine_of(facts))
     ]
     builds = [build for build in builds if build.package == facts.installer] or builds
     if not facts.torch_cuda:
@@ -113,9 +138,9 @@ def matching(facts: Facts) -> list[Build]:
 
 
 def companion(torch: str, package: str) -> str | None:
-    """The torchvision or torchaudio release that pairs with `torch`."""
-    builds = of_release(torch)
-    return (getattr(builds[-1], package) or None) if builds else None
+    """The torchvision or torchaudio wheel that pairs with `torch`. conda numbered some differently."""
+    wheels = [build for build in of_release(torch) if build.package == "wheel"]
+    return (getattr(wheels[-1], package) or None) if wheels else None
 
 
 def needs_numpy_1(torch: str, system: str | None) -> bool:

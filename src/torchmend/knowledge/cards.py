@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from torchmend.knowledge import table
-from torchmend.model.facts import Certainty, Gpu
+from torchmend.model.facts import Certainty, Facts, Gpu
 from torchmend.model.versions import capability_of
 
 # People mix up the brands ("gtx3090"), so only the model and its qualifiers identify a card.
@@ -16,6 +16,10 @@ _BRANDS = frozenset({"nvidia", "geforce", "tesla", "rtx", "gtx", "gt", "generati
 # A name with one of these is another product than the same name without it.
 _QUALIFIERS = frozenset({"ti", "super", "ada", "blackwell", "pro"})
 _SPELLINGS = {"mobile": "laptop", "notebook": "laptop", "s": "super"}
+# Jetson parts need machine code of their own. Thor was 101 before CUDA 13.0.
+JETSON_ARCHS = frozenset({53, 62, 72, 87, 101})
+# These share a board or a package with an Arm processor, as the Jetsons do.
+_ONLY_ON_ARM = frozenset({"gh200", "gb200", "gb300", "gb10", "spark", "t4g"})
 _WORD = re.compile(
     r"geforce|quadro|tesla|nvidia|titan|rtx|gtx|gt(?=\d)|pro(?=\d)|\d{4}(?=ti|s|d|ada)|ti(?=s)|[a-z0-9]+"
 )
@@ -35,7 +39,7 @@ def _words(name: str) -> list[str]:
 
 
 def _model(words: list[str]) -> str | None:
-    for family in ("titan", "orin", "xavier", "nano"):
+    for family in ("titan", "orin", "xavier", "nano", "thor", "spark"):
         if family in words:
             return family
     return next((word for word in words if not word.isalpha()), None)
@@ -84,6 +88,19 @@ def identify(name: str) -> Gpu:
     elif len({card.capability for card in family}) == 1:  # "A100": the variants agree
         return Gpu(name.upper() if name.islower() else name, family[0].capability, family[0].certainty)
     return Gpu(name)
+
+
+def is_jetson(gpu: Gpu) -> bool:
+    return gpu.arch in JETSON_ARCHS or gpu.arch == 110
+
+
+def only_on_arm(gpu: Gpu) -> bool:
+    return is_jetson(gpu) or _model(_words(gpu.name)) in _ONLY_ON_ARM
+
+
+def machine_of(facts: Facts) -> str:
+    """The processor. If the facts name none, that which the GPUs imply, else x86-64."""
+    return facts.machine or ("aarch64" if any(map(only_on_arm, facts.gpus)) else "x86_64")
 
 
 def variants_of(name: str) -> list[Card]:

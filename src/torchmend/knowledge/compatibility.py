@@ -7,13 +7,15 @@ from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
-from torchmend.knowledge import builds, table, toolkits
+from torchmend.knowledge import builds, cards, table, toolkits
 from torchmend.knowledge.builds import Build
 from torchmend.model.facts import Certainty, Facts, Gpu, Trust
 from torchmend.model.versions import major_minor, numbers
 
-# Jetson parts need machine code of their own. Thor was 101 before CUDA 13.0.
-JETSON_ARCHS = frozenset({53, 62, 72, 87, 101})
+JETSON_ARCHS = cards.JETSON_ARCHS
+ORIN = 87
+# From CUDA 13.2, which came with JetPack 7.2 and this driver, an Orin runs what was built for Arm servers.
+ORIN_DRIVER = 595
 
 
 class Fit(Enum):
@@ -28,12 +30,14 @@ class Quirk(NamedTuple):
     """An exception to the rule that a build runs wherever its kernels do."""
 
     id: str
-    breaks: str  # everything, libraries (cuDNN and cuBLAS), nvrtc or cufft
+    breaks: str  # everything, libraries (cuDNN and cuBLAS), cudnn, nvrtc, cufft or nccl
     certainty: Certainty
     bounds: dict[str, str]
 
     def applies(self, build: Build, arch: int) -> bool:
         if self.bounds["package"] not in ("", build.package):
+            return False
+        if self.breaks == "nccl" and not build.platform.startswith("linux"):
             return False
         for name, value in (("torch", build.torch), ("cuda", build.cuda), ("arch", str(arch))):
             low, high = self.bounds[f"{name}_from"], self.bounds[f"{name}_below"]
@@ -58,6 +62,10 @@ def all_quirks() -> tuple[Quirk, ...]:
         Quirk(row["id"], row["breaks"], table.certainty(row["certainty"]), row)
         for row in table.rows("quirks")
     )
+
+
+# From CUDA 11.8 torch asks NVRTC for the GPU's own architecture, and no longer for the nearest known one.
+_UNKNOWN_TO_NVRTC = Quirk("unknown-to-nvrtc", "nvrtc", Certainty.READ, {})
 
 
 def _split(target: str) -> tuple[int, str]:
@@ -99,23 +107,38 @@ def sass_and_ptx(listed: Sequence[str]) -> tuple[list[str], list[str]]:
     )
 
 
+def _runs_as(arch: int, sass: Sequence[str], cuda: str | None, platform: str) -> int:
+    """The architecture whose code the GPU runs: its own, unless it is an Orin that takes a server's."""
+    is_unified = arch == ORIN and numbers(cuda or "") >= (13, 2) and platform.endswith("aarch64")
+    return 86 if is_unified and str(ORIN) not in sass else arch
+
+
+def _nvrtc_lacks(cuda: str | None, arch: int) -> bool:
+    kit = toolkits.toolkit(cuda)
+    return kit is not None and numbers(kit.cuda) >= (11, 8) and arch not in kit.archs
+
+
+def _quirks(build: Build, arch: int) -> tuple[Quirk, ...]:
+    found = [quirk for quirk in all_quirks() if quirk.applies(build, arch)]
+    if build.basis != "presumed" and _nvrtc_lacks(build.cuda, arch):
+        found.append(_UNKNOWN_TO_NVRTC)
+    return tuple(found)
+
+
 def judge_build(build: Build, arch: int) -> Verdict:
-    fit = code_fit(build.sass, build.ptx or (), arch)
+    fit = code_fit(build.sass, build.ptx or (), _runs_as(arch, build.sass, build.cuda, build.platform))
     certainty = build.certainty
     if fit is not Fit.RUNS:
-        unified_orin = arch == 87 and numbers(build.cuda) >= (13, 2)
-        if unified_orin and code_fit(build.sass, (), 86) is Fit.RUNS:
-            fit = Fit.RUNS
-        elif code_fit(build.maybe_sass, (), arch) is Fit.RUNS or (
+        if code_fit(build.maybe_sass, (), arch) is Fit.RUNS or (
             build.ptx is None and fit is Fit.CARD_TOO_NEW
         ):
             fit = Fit.UNKNOWN
-        elif arch in JETSON_ARCHS:  # one report has an Orin running a build without sm_87
+        elif arch in JETSON_ARCHS:  # some operations of a build without sm_87 are reported to run on an Orin
             certainty = Certainty.RECALLED
-    quirks = tuple(quirk for quirk in all_quirks() if quirk.applies(build, arch)) if fit is Fit.RUNS else ()
-    if quirks:
+    quirks = _quirks(build, arch) if fit is Fit.RUNS else ()
+    if on_one_gpu := [quirk for quirk in quirks if quirk.breaks != "nccl"]:
         fit = Fit.CARD_TOO_NEW if any(quirk.breaks == "everything" for quirk in quirks) else Fit.PARTLY
-        certainty = min(certainty, *(quirk.certainty for quirk in quirks))
+        certainty = min(certainty, *(quirk.certainty for quirk in on_one_gpu))
     return Verdict(fit, certainty, quirks, tuple(_split(target)[0] for target in build.sass))
 
 
@@ -144,11 +167,15 @@ def judge_torch(facts: Facts, gpu: Gpu) -> Verdict:
         verdict = _agreed(on_linux, arch)._replace(certainty=Certainty.RECALLED)
     if facts.torch_archs:
         sass, ptx = sass_and_ptx(facts.torch_archs)
-        fit = code_fit(sass, ptx, arch)
-        if fit is Fit.RUNS and not candidates and code_fit(sass, (), arch) is not Fit.RUNS:
+        runs_as = _runs_as(arch, sass, facts.torch_cuda, cards.machine_of(facts))
+        fit = code_fit(sass, ptx, runs_as)
+        if fit is Fit.RUNS and not candidates and code_fit(sass, (), runs_as) is not Fit.RUNS:
             fit = Fit.UNKNOWN  # PTX covers torch's kernels, but maybe not the libraries beside them
-        if fit is not Fit.RUNS or not verdict.quirks:  # torch's own list outranks the tables
+        # torch's own list outranks the tables, but for what they know of the libraries beside it.
+        if fit is not Fit.RUNS or all(quirk.breaks == "nccl" for quirk in verdict.quirks):
             verdict = Verdict(fit, Certainty.MEASURED, (), tuple(_split(target)[0] for target in sass))
+            if fit is Fit.RUNS and _nvrtc_lacks(facts.torch_cuda, arch):
+                verdict = verdict._replace(fit=Fit.PARTLY, quirks=(_UNKNOWN_TO_NVRTC,))
     elif verdict.fit is Fit.UNKNOWN and not facts.torch_cuda and facts.nvcc:
         verdict = _assuming_toolkit(facts, candidates, arch) or verdict
     elif not facts.torch:  # a CUDA version alone could also mean a build of the user's own
@@ -163,8 +190,9 @@ def _assuming_toolkit(facts: Facts, candidates: list[Build], arch: int) -> Verdi
         return None
     if not facts.torch and facts.firm("nvcc", Trust.PRINTED):  # a system toolkit says nothing of a wheel
         return None
+    machine = cards.machine_of(facts)
     assumed = builds.matching(
-        Facts(torch=facts.torch, torch_cuda=kit.cuda, system=facts.system, machine=facts.machine)
+        Facts(torch=facts.torch, torch_cuda=kit.cuda, system=facts.system, machine=machine)
     )
     verdict = _agreed([build for build in assumed if build.cuda == major_minor(kit.cuda)], arch)
     return verdict._replace(certainty=Certainty.RECALLED)

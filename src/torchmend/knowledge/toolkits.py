@@ -58,6 +58,17 @@ def toolkit(cuda: str | None) -> Toolkit | None:
     return next((kit for kit in all_toolkits() if kit.cuda == wanted), None)
 
 
+def listed_or_presumed(cuda: str | None) -> Toolkit | None:
+    """A toolkit after the tables' last is taken to be like it. Its driver floor is then a lower bound."""
+    last = all_toolkits()[-1]
+    if not cuda or numbers(cuda)[:2] <= numbers(last.cuda):
+        return toolkit(cuda)
+    kit = last._replace(cuda=major_minor(cuda), certainty=Certainty.RECALLED)
+    if numbers(cuda)[0] == numbers(last.cuda)[0]:
+        return kit
+    return kit._replace(min_driver_linux=str(last.driver_branch), min_driver_windows=str(last.driver_branch))
+
+
 def compiling(arch: int) -> list[Toolkit]:
     """The toolkits whose nvcc accepts `arch`, oldest first."""
     return [kit for kit in all_toolkits() if arch in kit.archs]

@@ -6,6 +6,7 @@ from functools import cache
 
 from torchmend.knowledge import table
 from torchmend.knowledge.builds import Build
+from torchmend.model.span import Span, release
 from torchmend.model.versions import major_minor, numbers
 
 
@@ -23,6 +24,32 @@ def first_wheel(package: str, python: str) -> str:
         if row["package"] == package and numbers(row["python"]) <= numbers(major_minor(python))
     ]
     return max((row["first"] for row in rows), key=numbers, default="0")
+
+
+@cache
+def _gaps() -> list[dict[str, str]]:
+    return table.rows("gaps")
+
+
+@cache
+def installs_on(package: str, build: Build, python: str) -> bool:
+    """Whether `build` has a wheel of `package` for `python`. Only X.Y.Z meets the refusal of one patch."""
+    version = getattr(build, package)
+    if numbers(version) < numbers(first_wheel(package, python)):
+        return False
+    return not any(
+        row["package"] == package
+        and row["platform"] in ("", build.platform)
+        and (build.pypi_default or row["only_on_pypi"] == "no")
+        and version in Span(release(row["first"]), release(row["below"]) if row["below"] else None)
+        and (not row["python"] or {python, major_minor(python)} & set(row["python"].split()))
+        for row in _gaps()
+    )
+
+
+def is_shunned(python: str) -> bool:
+    """Whether some wheels refuse this very patch release of Python, and accept others of its series."""
+    return len(numbers(python)) > 2 and any(python in row["python"].split() for row in _gaps())
 
 
 @cache

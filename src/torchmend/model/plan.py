@@ -10,7 +10,7 @@ from torchmend.model.findings import Help, Location, Report
 from torchmend.model.span import Span
 
 Installer = Literal["pip", "uv", "conda"]
-ConstraintKind = Literal["platform", "card", "driver", "python", "option", "declared", "source"]
+ConstraintKind = Literal["platform", "card", "driver", "python", "option", "declared", "source", "package"]
 
 
 class Standing(IntEnum):
@@ -118,6 +118,7 @@ class Plan:
     cautions: tuple[str, ...]
     interpreter: str = "python"  # the one that `commands` install into
     manual_fixes: tuple[RequiredFix, ...] = ()  # also required, but `fix` cannot make them
+    is_presumed: bool = False  # the release is newer than the tables, so its variant is a guess
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class Impasse:
     collisions: tuple[Collision, ...]  # without any one of them, the rest can be met
     ways_out: tuple[WayOut, ...]  # smallest first
     cautions: tuple[str, ...] = ()
+    is_open: bool = False  # a build that the tables lack may end it
+    jetson: str | None = None  # the name of the Jetson among the collisions, which NVIDIA builds torch for
 
 
 @dataclass(frozen=True, kw_only=True)

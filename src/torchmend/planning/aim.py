@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cache
 
-from torchmend.knowledge import builds
+from torchmend.knowledge import builds, horizon
 from torchmend.knowledge.builds import FAMILY, Build
 from torchmend.model.plan import Bound, Pin, Project, Standing
-from torchmend.model.span import Span
+from torchmend.model.span import Span, release
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
@@ -31,10 +31,9 @@ class Aim:
 
 @cache
 def _releases() -> list[Build]:
-    """One build of each release, oldest first."""
-    return sorted(
-        {b.torch: b for b in builds.all_builds() if b.advised}.values(), key=lambda b: numbers(b.torch)
-    )
+    """One build of each release and its torchvision, oldest first."""
+    distinct = {(b.torch, b.torchvision): b for b in builds.all_builds() if b.advised}
+    return sorted(distinct.values(), key=lambda b: numbers(b.torch))
 
 
 def _within(package: str, span: Span) -> list[str]:
@@ -66,13 +65,20 @@ def _release_of(pin: Pin) -> str | None:
     inside = _within(pin.package, pin.span)
     if inside:
         return inside[-1 if pin.span.below else 0]
-    if pin.package == "torch" and pin.span.low:
-        return ".".join(str(part) for part in pin.span.low)
-    return None
+    low = ".".join(str(part) for part in pin.span.low or ())
+    if pin.package == "torch":
+        return low or None
+    return horizon.next_series(horizon.newest("torch")) if horizon.is_later(pin.package, low) else None
 
 
 def _allows(bound: Bound | Pin, torch: str) -> bool:
-    version = torch if bound.package == "torch" else builds.companion(torch, bound.package)
+    if bound.package == "torch":
+        return torch in bound.span
+    if bound.package not in FAMILY:
+        return True
+    if horizon.is_later("torch", torch):  # its companions are the tables' last or later ones
+        return not (bound.span & Span.compared(">=", horizon.newest(bound.package))).empty
+    version = builds.companion(torch, bound.package)
     return version is None or version in bound.span
 
 
@@ -121,8 +127,7 @@ def _declared(project: Project, ran: list[str]) -> list[Pin]:
     return [pin for pin in found if pin.span != Span()]
 
 
-def aim_of(project: Project | None, near: str | None) -> Aim:
-    """`near` is the release to stay close to when the repository gives no hint."""
+def _written_for(project: Project | None, near: str | None) -> Aim:
     fallback = (near,) if near and numbers(near) else ()
     if project is None:
         return Aim(fallback)
@@ -145,3 +150,17 @@ def aim_of(project: Project | None, near: str | None) -> Aim:
     if ceiling is None or (near and fallback and numbers(near) <= numbers(last[ceiling])):
         return replace(aim, releases=fallback)
     return replace(aim, releases=(last[ceiling],), ceiling=ceiling)
+
+
+def aim_of(project: Project | None, near: str | None, installed: str | None = None) -> Aim:
+    """`near` is the release to stay close to when the repository gives no hint.
+
+    The `installed` release is never given up for an older one, unless the repository has a word against it.
+    """
+    aim = _written_for(project, near)
+    if not installed or release(installed) <= max(map(release, aim.releases or [horizon.newest("torch")])):
+        return aim
+    demands: list[Bound | Pin] = [*aim.pins, *project.bounds_of(*FAMILY)] if project else []
+    if not all(_allows(demand, installed) for demand in demands):
+        return aim
+    return replace(aim, releases=(installed,), pins=(), ceiling=None)

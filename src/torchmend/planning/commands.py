@@ -5,19 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from torchmend.knowledge import builds, wheels
-from torchmend.knowledge.builds import Build
+from torchmend.knowledge import builds, horizon, wheels
+from torchmend.knowledge.builds import COMPANIONS, PYTORCH_WHEELS, Build
 from torchmend.model.errors import InputError
 from torchmend.model.plan import Installer, PlanOptions
 from torchmend.model.shell import command, set_variable
+from torchmend.model.span import release
 from torchmend.model.text import Text
-from torchmend.model.versions import numbers
 from torchmend.planning.constraints import Candidate, Request, verdict
 from torchmend.planning.packages import Mmcv
 
 Words = tuple[str, ...]
-
-PYTORCH_WHEELS = "https://download.pytorch.org/whl"
 
 
 def check_mirror(option: str, address: str) -> None:
@@ -39,9 +37,27 @@ def check_mirror(option: str, address: str) -> None:
         )
 
 
-def _family(request: Request, build: Build, tagged: bool) -> list[str]:
+def _family(request: Request, build: Build, tagged: bool) -> dict[str, str]:
+    """The requirement for torch and for each companion. Beyond the tables, pip picks the companions."""
     wanted = {"torch": True, "torchvision": build.torchvision, "torchaudio": request.wants_torchaudio}
-    return [build.pin(package, tagged=tagged) for package in wanted if wanted[package]]
+    packages = [package for package in wanted if wanted[package]]
+    if build.basis == "listed":
+        return {package: build.pin(package, tagged=tagged) for package in packages}
+    pins = request.project.pins_of(*COMPANIONS) if request.project else []
+    later = {
+        pin.package: str(pin)
+        for pin in reversed(pins)
+        if pin.span.low and pin.span.low > release(horizon.newest(pin.package))
+    }
+    return {name: build.install_spec if name == "torch" else later.get(name, name) for name in packages}
+
+
+def companions(request: Request, build: Build) -> dict[str, str]:
+    """The companions' releases, as far as they are known before pip has run."""
+    if build.basis == "installed":
+        return {name: request.facts.packages[name] for name in COMPANIONS if name in request.facts.packages}
+    named = _family(request, build, False) if build.basis == "listed" else {}
+    return {name: getattr(build, name) for name in COMPANIONS if name in named}
 
 
 def _replaces_same_release(request: Request, build: Build) -> bool:
@@ -62,27 +78,52 @@ def from_mirror(options: PlanOptions) -> Words:
     return ("--index-url", options.mirror, *_trusted(options.mirror)) if options.mirror else ()
 
 
+def _at(address: str, options: PlanOptions) -> str:
+    """One of PyTorch's addresses, on the user's mirror if there is one."""
+    return (options.torch_mirror or PYTORCH_WHEELS).rstrip("/") + address.removeprefix(PYTORCH_WHEELS)
+
+
+def missing_companions(request: Request) -> list[str]:
+    used = request.project.uses if request.project else frozenset()
+    return [name for name in COMPANIONS if name in used and name not in request.facts.packages]
+
+
+def _beside_installed(request: Request, build: Build, caps: Sequence[str]) -> list[Words]:
+    """pip leaves alone what is there. The pin keeps it from trading torch for a companion's sake."""
+    options, added = request.options, missing_companions(request)
+    if not added or not horizon.is_later("torch", build.torch):  # no index has those of one's own build
+        return [(build.install_spec, *caps, *from_mirror(options))]
+    source = ("--extra-index-url", _at(build.install_from, options), *_trusted(options.torch_mirror))
+    return [(build.install_spec, *added, *caps, *source, *from_mirror(options))]
+
+
 def _torch_installs(request: Request, build: Build, caps: Sequence[str]) -> list[Words]:
+    if build.basis == "installed":
+        return _beside_installed(request, build, caps)
     options, mirror = request.options, from_mirror(request.options)
-    tagged = "+" in build.install_spec
     replaces = _replaces_same_release(request, build)
     again = ("--force-reinstall",) if replaces else ()
-    if build.pypi_default and not (replaces and tagged):
-        return [(*_family(request, build, False), *caps, *mirror, *again)]
-    family = _family(request, build, tagged)
-    source, trusted = build.install_from, _trusted(options.torch_mirror)
-    if options.torch_mirror:
-        source = options.torch_mirror.rstrip("/") + source.removeprefix(PYTORCH_WHEELS)
-    if not tagged:
-        # PyPI has another build under the very same version, and pip would prefer it.
-        compiled = family[: 2 if numbers(build.torchvision) >= (0, 3) else 1]
-        first = (*compiled, "--no-deps", "--no-index", "--find-links", source, *trusted, *again)
-        return [first, (*family, *caps, *mirror)]
-    if build.install_by == "find-links":
-        return [(*family, *caps, "--find-links", source, *trusted, *mirror)]
+    # What PyPI offers of an unlisted release may be the very CUDA build that has to go.
+    may_be_pypis = build.basis == "presumed" and request.facts.torch_cuda is not None
+    if build.pypi_default and not (replaces and (build.is_tagged("torch") or may_be_pypis)):
+        return [(*_family(request, build, False).values(), *caps, *mirror, *again)]
+    family = _family(request, build, True)
+    source, trusted = _at(build.install_from, options), _trusted(options.torch_mirror)
+    own = [package for package in family if build.shares_source(package)]
+    everything = (*family.values(), *caps)
     # PyTorch's index holds all that torch 2 depends on, but not every release that a cap may need.
-    needs_pypi = caps or options.mirror or (request.wants_torchaudio and build.torchaudio_from_pypi)
-    return [(*family, *caps, "--extra-index-url" if needs_pypi else "--index-url", source, *trusted, *mirror)]
+    needs_pypi = caps or options.mirror or len(own) < len(family)
+    if not all(map(build.is_tagged, own)):
+        # PyPI has another build under the very same version, so it must be out of reach for these.
+        alone = () if build.install_by == "index" else ("--no-deps",)
+        force = () if build.is_tagged("torch") else again
+        first = (*(family[package] for package in own), *alone, *build.only_from(source), *trusted, *force)
+        page = build.torchaudio_page if "torchaudio" in family else None
+        links = ("--find-links", _at(page, options), *trusted) if page else ()
+        return [first, (*everything, *links, *mirror)] if alone or needs_pypi else [first]
+    if build.install_by == "find-links":
+        return [(*everything, "--find-links", source, *trusted, *mirror)]
+    return [(*everything, "--extra-index-url" if needs_pypi else "--index-url", source, *trusted, *mirror)]
 
 
 def _mmcv_installs(request: Request, build: Build, caps: Sequence[str], mmcv: Mmcv | None) -> list[Words]:
@@ -158,7 +199,8 @@ def to_paste(
     steps = installs(request, build, caps, mmcv)
     if twin := conda_twin(request, candidate):
         channels = [word for channel in twin.install_from.split() for word in ("-c", channel)]
-        others = [*_family(request, twin, False)[1:], *(cap for cap in caps if not cap.startswith("yapf"))]
+        _, *pins = _family(request, twin, False).values()
+        others = [*pins, *(cap for cap in caps if not cap.startswith("yapf"))]
         lines.append(
             ("conda", "install", "-y", *twin.install_spec.split(), *others, builds.CONDA_MKL, *channels)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchmend.knowledge import arch_lists
+from torchmend.model.facts import Certainty
 from torchmend.model.findings import Help
 from torchmend.model.shell import set_variable
 from torchmend.model.text import Text
@@ -18,7 +19,11 @@ def arch_list(candidate: Candidate, archs: Iterable[int]) -> str | None:
 
 def rebuild_steps(request: Request, candidate: Candidate) -> list[Help]:
     facts, kit, steps = request.facts, candidate.kit, []
-    if facts.nvcc is None:
+    if candidate.build.basis == "presumed":
+        steps.append(
+            Help(Text("install the CUDA toolkit that torch was built with, and point CUDA_HOME at it"))
+        )
+    elif facts.nvcc is None:
         steps.append(
             Help(
                 Text(
@@ -37,7 +42,12 @@ def rebuild_steps(request: Request, candidate: Candidate) -> list[Help]:
                 )
             )
         )
-    if facts.system != "windows" and (facts.gcc is None or numbers(facts.gcc)[:1] > (kit.max_gcc,)):
+    is_known = candidate.build.basis != "presumed" and kit.certainty > Certainty.RECALLED
+    if (
+        is_known
+        and facts.system != "windows"
+        and (facts.gcc is None or numbers(facts.gcc)[:1] > (kit.max_gcc,))
+    ):
         steps.append(
             Help(
                 Text(

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-from torchmend.knowledge import builds, toolkits
+from torchmend.knowledge import cards, horizon, toolkits
 from torchmend.knowledge.choice import driver_of
+from torchmend.knowledge.compatibility import ORIN, ORIN_DRIVER
 from torchmend.model.facts import Gpu
 from torchmend.model.plan import Bound, Collision, Impasse, Pin, WayOut
 from torchmend.model.text import Text
-from torchmend.model.versions import numbers
+from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.constraints import (
     Candidate,
     Constraint,
@@ -23,7 +24,7 @@ from torchmend.planning.constraints import (
 from torchmend.planning.ranking import best
 from torchmend.planning.wording import joined, range_of
 
-_CHEAPEST_FIRST = ("option", "python", "driver", "declared", "source", "platform")
+_CHEAPEST_FIRST = ("option", "python", "driver", "package", "declared", "source", "platform")
 _MOST_CHANGES = 5
 
 
@@ -40,7 +41,7 @@ def _card_allows(gpu: Gpu, torch: str, cuda: str) -> str:
         "runs torch {torch} built for CUDA {cuda}, on driver {first} or later",
         torch=torch,
         cuda=cuda,
-        first=first,
+        first=ORIN_DRIVER if gpu.arch == ORIN else first,
     )
 
 
@@ -50,6 +51,9 @@ def _allowed(test: Constraint, among: Sequence[Candidate], platform: str) -> str
     if isinstance(test.about, Bound):
         return Text("needs `{needs}`", needs=f"{test.about.package}{test.about.span}")
     allowed = list(meeting([test], among))
+    if allowed and all(one.build.basis == "presumed" for one in allowed):
+        return Text("is newer than the tables")
+    allowed = [one for one in allowed if one.build.basis != "presumed"]
     if not allowed:
         return Text("is served by no official CUDA build for {platform}", platform=platform)
     torch, cuda = range_of(c.build.torch for c in allowed), range_of(c.build.cuda for c in allowed)
@@ -57,6 +61,8 @@ def _allowed(test: Constraint, among: Sequence[Candidate], platform: str) -> str
         return _card_allows(test.about, torch, cuda)
     if test.kind == "driver":
         return Text("runs builds for CUDA {cuda}", cuda=cuda)
+    if test.kind == "package":
+        return Text("has wheels for torch {torch}", torch=torch)
     if test.kind == "option":
         return Text(
             "was built for CUDA {cuda} and Python {python}",
@@ -69,6 +75,8 @@ def _allowed(test: Constraint, among: Sequence[Candidate], platform: str) -> str
 def _driver_change(candidate: Candidate, kept: Sequence[Constraint], present: str) -> str:
     archs = [test.about.arch for test in kept if isinstance(test.about, Gpu) and test.about.arch]
     last = min((branch for arch in archs if (branch := toolkits.last_driver_branch(arch))), default=None)
+    if ORIN in archs:
+        return Text("move to JetPack 7.2 or later, whose driver is {first} or later", first=ORIN_DRIVER)
     if last is None:
         return Text("upgrade the driver to {first} or later", first=candidate.driver)
     if numbers(present)[0] > last:
@@ -85,6 +93,8 @@ def _change(
 ) -> str:
     """What to do about constraints of one kind that the candidate breaks."""
     kind, labels = broken[0].kind, joined([test.label for test in broken])
+    if kind == "python" and candidate.python == major_minor(request.facts.python or ""):
+        return Text("use a later release of Python {python}", python=candidate.python)
     if kind == "python":
         return Text("use Python {python}", python=candidate.python)
     if kind == "driver":
@@ -93,6 +103,8 @@ def _change(
         return Text("give the {card} an environment of its own", card=labels)
     if kind == "platform":
         return Text("use a container or a system with glibc 2.28 or later")
+    if kind == "package":
+        return Text("do without {package}", package=labels)
     if kind == "option":
         return Text("leave out `{option}`", option=labels)
     placed = joined([Text("{what} ({place})", what=test.label, place=test.origin) for test in broken])
@@ -115,9 +127,9 @@ def _smallest_step(broken: dict[Candidate, frozenset[Constraint]], request: Requ
 
 def _ways_out(request: Request, tests: list[Constraint], among: list[Candidate]) -> list[WayOut]:
     """Tries to do without one kind of constraint; if that is not enough, without two, and so on."""
-    cards = [test for test in tests if test.kind == "card"]
+    gpus = [test for test in tests if test.kind == "card"]
     groups = [group for kind in _CHEAPEST_FIRST if (group := [test for test in tests if test.kind == kind])]
-    groups += [[card] for card in cards if len(cards) > 1]
+    groups += [[card] for card in gpus if len(gpus) > 1]
     failed = {
         candidate: frozenset(test for test in tests if not test.allows(candidate)) for candidate in among
     }
@@ -126,7 +138,7 @@ def _ways_out(request: Request, tests: list[Constraint], among: list[Candidate])
     for size in range(1, _MOST_CHANGES + 1):
         for chosen in combinations(groups, size):
             lifted = {test for group in chosen for test in group}
-            if (cards and set(cards) <= lifted) or not any(pattern <= lifted for pattern in patterns):
+            if (gpus and set(gpus) <= lifted) or not any(pattern <= lifted for pattern in patterns):
                 continue
             candidate = _smallest_step(
                 {c: broken for c, broken in failed.items() if broken <= lifted}, request
@@ -148,11 +160,30 @@ def _ways_out(request: Request, tests: list[Constraint], among: list[Candidate])
     return found
 
 
+def _is_open(collided: Sequence[Constraint], among: Sequence[Candidate], request: Request) -> bool:
+    """Whether a build that the tables lack may meet these, which it cannot if one holds torch down."""
+    python = major_minor(request.facts.python or "")
+    for test in collided:
+        if isinstance(test.about, (Bound, Pin)) and test.about.span.below and test.about.package != "python":
+            return False
+        if test.kind == "option" and not horizon.may_follow(request.options.torch or ""):
+            return False
+    # PyTorch's own index gets wheels for a new Python before PyPI does, also of earlier releases.
+    if any(test.kind == "python" for test in collided) and numbers(python) >= numbers(
+        horizon.newest("python")
+    ):
+        return True
+    if any(isinstance(test.about, Gpu) and horizon.is_later_gpu(test.about) for test in collided):
+        return True
+    return any({one.build.basis for one in meeting([test], among)} == {"presumed"} for test in collided)
+
+
 def impasse(request: Request) -> Impasse:
     tests, among = constraints(request), list(candidates(request))
     if not among:
         text = Text("has no official CUDA build of torch")
         return Impasse((Collision("platform", request.platform, text, request.facts.where("system")),), ())
+    collided = colliding(tests, among)
     collisions = [
         Collision(
             test.kind,
@@ -162,7 +193,7 @@ def impasse(request: Request) -> Impasse:
             test.location,
             is_ceiling=isinstance(test.about, Bound) and test.about.span.below is not None,
         )
-        for test in colliding(tests, among)
+        for test in collided
     ]
     ways_out = tuple(_ways_out(request, tests, among))
     cautions = list(request.aim.cautions)
@@ -174,12 +205,16 @@ def impasse(request: Request) -> Impasse:
         cautions.append(
             Text("`torchmend fix --torch {torch}` ports that code; then plan again", torch=way.torch)
         )
-    if len(collisions) == 1:
-        newest = max((build.torch for build in builds.all_builds()), key=numbers)
+    is_open = _is_open(collided, among, request)
+    jetsons = [gpu.name for gpu in request.facts.gpus if cards.is_jetson(gpu)]
+    on_jetson = jetsons and any(test.kind in ("card", "driver") for test in collided)
+    if on_jetson and ORIN in request.cards and not driver_of(request.facts):
+        cautions.append(Text("if it runs JetPack 7.2 or later already, name its driver with `--driver`"))
+    if is_open or (len(collisions) == 1 and not on_jetson):
         cautions.append(
             Text(
                 "the tables end at torch {newest}; later releases and builds from source were not considered",
-                newest=newest,
+                newest=horizon.newest("torch"),
             )
         )
-    return Impasse(tuple(collisions), ways_out, tuple(cautions))
+    return Impasse(tuple(collisions), ways_out, tuple(cautions), is_open, jetsons[0] if on_jetson else None)

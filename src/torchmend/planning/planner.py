@@ -31,6 +31,21 @@ def _with_another_python(request: Request, merit: Merit) -> Iterator[str]:
         )
 
 
+def _within_the_tables(request: Request, chosen: Candidate) -> Iterator[str]:
+    """What to fall back on if a presumed release is not out yet."""
+    if chosen.build.basis != "presumed" or request.options.torch:
+        return
+    tests = [test for test in constraints(request) if test.kind != "python"]
+    if listed := [one for one in meeting(tests, candidates(request)) if one.build.basis == "listed"]:
+        candidate, _ = best([one for one in listed if one.python == chosen.python] or listed, request)
+        yield Text(
+            "if pip finds no such release, the nearest in the tables is torch {torch}; try `--torch {torch} "
+            "--python-version {python}`",
+            torch=candidate.build.torch,
+            python=candidate.python,
+        )
+
+
 def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     build, project = candidate.build, request.project
     wish = packages.mmcv_wish(project)
@@ -38,13 +53,15 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     caps = packages.caps(candidate, project, mmcv)
     requirements = [cap.name + cap.value for cap in caps]
     arch_list = extensions.arch_list(candidate, request.cards)
-    choices = [*reasons.choices(request, candidate, merit, mmcv), *caps]
-    if commands.conda_twin(request, candidate):
+    twin = commands.conda_twin(request, candidate)
+    companions = commands.companions(request, twin or build)
+    choices = [*reasons.choices(request, candidate, merit, companions, mmcv), *caps]
+    if twin:
         reason = Text("conda's torch needs `iJIT_NotifyEvent`, which later releases lack")
         choices.append(Choice("mkl", CONDA_MKL.removeprefix("mkl"), reason))
-    choices.append(
-        Choice("toolkit", build.cuda, Text("only to compile extensions; it must match torch's CUDA"))
-    )
+    if build.basis != "presumed":
+        reason = Text("only to compile extensions; it must match torch's CUDA")
+        choices.append(Choice("toolkit", build.cuda, reason))
     if arch_list:
         reason = Text("the nearest targets to your cards that this toolkit and this torch both know")
         choices.append(Choice("TORCH_CUDA_ARCH_LIST", arch_list, reason))
@@ -54,8 +71,8 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         python=candidate.python,
         torch=build.torch,
         variant=build.variant,
-        torchvision=build.torchvision or None,
-        torchaudio=build.torchaudio if request.wants_torchaudio else None,
+        torchvision=companions.get("torchvision"),
+        torchaudio=companions.get("torchaudio"),
         mmcv=mmcv.requirement if mmcv else None,
         caps=tuple(requirements),
         toolkit=build.cuda,
@@ -67,7 +84,12 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         required_fixes=tuple(edit for edit in edits if not edit.by_hand),
         manual_fixes=tuple(edit for edit in edits if edit.by_hand),
         choices=tuple(choices),
-        cautions=(*reasons.cautions(request, candidate, mmcv), *_with_another_python(request, merit)),
+        cautions=(
+            *reasons.cautions(request, candidate, mmcv),
+            *_with_another_python(request, merit),
+            *_within_the_tables(request, candidate),
+        ),
+        is_presumed=build.basis == "presumed",
     )
 
 
@@ -78,7 +100,9 @@ def plan_for(
 
     Unknown facts constrain nothing, but for the platform, which is then Linux on x86-64.
     """
-    request = Request(facts, project, options or PlanOptions(), aim_of(project, near))
+    options = options or PlanOptions()
+    installed = facts.torch if options.interpreter is not None and not options.torch else None
+    request = Request(facts, project, options, aim_of(project, near, installed))
     python = major_minor(facts.python) if facts.python else None
     possible = list(meeting(constraints(request), candidates(request, python)))
     return _plan(request, *best(possible, request)) if possible else impasse(request)

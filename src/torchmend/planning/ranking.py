@@ -7,12 +7,12 @@ from functools import cache
 from typing import NamedTuple
 
 from torchmend.knowledge.choice import series_apart
-from torchmend.knowledge.compatibility import Fit
 from torchmend.model.facts import Certainty
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.aim import strongest
-from torchmend.planning.constraints import Candidate, Request, verdict
+from torchmend.planning.constraints import Candidate, Request, runs_fully
 from torchmend.planning.packages import MmcvWish, mmcv_wish, required_fixes
+from torchmend.planning.unlisted import is_installed
 
 
 class Merit(NamedTuple):
@@ -23,6 +23,7 @@ class Merit(NamedTuple):
     is_pinned_series: bool
     compiles_for_cards: bool
     nearness: int  # research code breaks with each release that it is moved across
+    is_installed: bool  # a torch that works is not replaced by another of its series
     is_pinned_release: bool
     is_checked: bool
     release: tuple[int, ...]
@@ -37,17 +38,24 @@ def _pinned(request: Request, package: str) -> list[str]:
     return [pin.span.series for pin in pins if pin.span.series]
 
 
+def _may_stay(request: Request) -> bool:
+    installed, aim = request.installed, request.aim
+    is_accepted = all(installed in pin.span for pin in aim.pins if installed and pin.package == "torch")
+    return installed is not None and is_accepted and not request.options.mending
+
+
 def merit(candidate: Candidate, request: Request, wish: MmcvWish | None, cudas: Sequence[str]) -> Merit:
     build, aim, project, facts = candidate.build, request.aim, request.project, request.facts
     steps = min(series_apart(build.torch, target) for target in aim.releases or (None,))
     compiles = project is None or project.cuda_source is not None
     return Merit(
         has_mmcv=wish is None or not wish.for_build(build).from_source,
-        runs_fully=all(verdict(build, arch).fit is Fit.RUNS for arch in request.cards),
+        runs_fully=runs_fully(build, request),
         is_pinned_series=aim.exact and steps == 0,
         compiles_for_cards=not compiles or request.cards.keys() <= candidate.kit.archs,
         nearness=-steps,
-        is_pinned_release=aim.exact and build.torch in aim.releases,
+        is_installed=is_installed(build, facts) and _may_stay(request),
+        is_pinned_release=(aim.exact or build.basis == "presumed") and build.torch in aim.releases,
         is_checked=build.certainty > Certainty.RECALLED,
         release=numbers(build.torch),
         matches_nvcc=project is not None and compiles and build.cuda == major_minor(facts.nvcc or ""),

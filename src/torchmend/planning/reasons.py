@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from torchmend.knowledge import cards, horizon, wheels
 from torchmend.knowledge.builds import FAMILY
 from torchmend.knowledge.choice import driver_of
-from torchmend.knowledge.compatibility import JETSON_ARCHS
-from torchmend.model.facts import Certainty
+from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.plan import Choice, Standing
+from torchmend.model.span import release
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.aim import strongest
+from torchmend.planning.commands import missing_companions
 from torchmend.planning.constraints import (
     Candidate,
     Request,
@@ -64,12 +66,24 @@ def _obstacle(request: Request, target: str, merit: Merit) -> str:
     return Text("the CUDA of {series} cannot compile for these cards", series=series)
 
 
+def _newest_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
+    newest = horizon.newest("torch")
+    if candidate.build.basis == "presumed":
+        return Text("or any later release, since {obstacle}", obstacle=_obstacle(request, newest, merit))
+    if major_minor(candidate.build.torch) == major_minor(newest):
+        return Text("the newest release in the tables that suits")
+    obstacle = _obstacle(request, newest, merit)
+    return Text("the newest release in the tables that suits; {obstacle}", obstacle=obstacle)
+
+
 def _torch_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
     releases, series = request.aim.releases, major_minor(candidate.build.torch)
     if request.options.torch:
         return Text("you asked for it with `--torch`")
+    if merit.is_installed and not request.aim.exact:
+        return Text("it is installed, and it suits")
     if not releases:
-        return Text("the newest release in the tables that suits")
+        return _newest_reason(request, candidate, merit)
     same = [target for target in releases if major_minor(target) == series]
     if same:
         return _written_for(request, same[0])
@@ -82,14 +96,16 @@ def _torch_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
 
 
 def _variant_reason(request: Request, candidate: Candidate) -> str:
-    cards = [test.label for test in constraints(request) if test.kind == "card"]
+    if candidate.build.basis == "presumed":
+        return Text("presumed from earlier releases; this one may be built for a newer CUDA")
+    gpus = [test.label for test in constraints(request) if isinstance(test.about, Gpu) and test.about.arch]
     driver = driver_of(request.facts)
     runs = (
         Text("runs on driver {driver}", driver=driver)
         if driver
         else Text("needs driver {driver} or later", driver=candidate.driver)
     )
-    return Text("has kernels for {cards}, and {runs}", cards=joined(cards), runs=runs) if cards else runs
+    return Text("has kernels for {cards}, and {runs}", cards=joined(gpus), runs=runs) if gpus else runs
 
 
 def _python_reason(request: Request, candidate: Candidate) -> str:
@@ -112,22 +128,22 @@ def _mmcv_reason(mmcv: Mmcv) -> str:
     return Text("the repository does not import its compiled operators")
 
 
-def choices(request: Request, candidate: Candidate, merit: Merit, mmcv: Mmcv | None) -> Iterator[Choice]:
+def choices(
+    request: Request, candidate: Candidate, merit: Merit, companions: Mapping[str, str], mmcv: Mmcv | None
+) -> Iterator[Choice]:
     build = candidate.build
     yield Choice("torch", build.torch, _torch_reason(request, candidate, merit))
     yield Choice("variant", build.variant, _variant_reason(request, candidate))
     yield Choice("python", candidate.python, _python_reason(request, candidate))
     pairs = Text("pairs with torch {torch}", torch=build.torch)
-    if build.torchvision:
-        yield Choice("torchvision", build.torchvision, pairs)
-    if request.wants_torchaudio:
-        yield Choice("torchaudio", build.torchaudio, pairs)
+    for name, version in companions.items():
+        yield Choice(name, version, Text("it is installed") if build.basis == "installed" else pairs)
     if mmcv:
         yield Choice(mmcv.requirement.partition("==")[0], mmcv.version, _mmcv_reason(mmcv))
 
 
 def _about_cards(request: Request, candidate: Candidate) -> Iterator[str]:
-    build = candidate.build
+    build, bounds = candidate.build, request.project.bounds if request.project else ()
     if not request.facts.gpus:
         yield Text("no card is known, so none was checked; name yours with `--gpu`")
     for name in dict.fromkeys(gpu.name for gpu in request.facts.gpus if not gpu.arch):
@@ -137,7 +153,7 @@ def _about_cards(request: Request, candidate: Candidate) -> Iterator[str]:
             card=name,
         )
     for arch, gpu in request.cards.items():
-        if arch in JETSON_ARCHS:
+        if cards.is_jetson(gpu) and build.basis != "installed":
             yield Text(
                 "the {card} is a Jetson part; NVIDIA's own builds for it were not considered", card=gpu.name
             )
@@ -149,7 +165,14 @@ def _about_cards(request: Request, candidate: Candidate) -> Iterator[str]:
             )
         if verdict(build, arch).breaks("cufft"):
             yield Text("on the {card}, FFT calls of this build fail", card=gpu.name)
-    if request.cards and build.certainty is Certainty.RECALLED:
+        if verdict(build, arch).breaks("nccl"):
+            yield Text(
+                "the NCCL of this build has no code for the {card}, so expect distributed training to fail",
+                card=gpu.name,
+            )
+        if arch < 70 and any(bound.api == "torch.compile" for bound in bounds):
+            yield Text("`torch.compile` needs Triton, which does not run on the {card}", card=gpu.name)
+    if request.cards and build.certainty is Certainty.RECALLED and build.basis != "presumed":
         yield Text(
             "this build's architectures are inferred from its neighbours; confirm them with `torchmend check`"
         )
@@ -166,6 +189,7 @@ def _about_the_repository(request: Request, candidate: Candidate, mmcv: Mmcv | N
     for pin in request.project.pins_of(*FAMILY) if request.project else ():
         if (
             pin.standing is Standing.DECLARED
+            and not (build.basis != "listed" and (pin.span.low or ()) > release(versions[pin.package]))
             and versions[pin.package]
             and versions[pin.package] not in pin.span
         ):
@@ -182,7 +206,43 @@ def _about_the_repository(request: Request, candidate: Candidate, mmcv: Mmcv | N
         )
 
 
+def _about_the_build(request: Request, candidate: Candidate) -> Iterator[str]:
+    build, facts, installed = candidate.build, request.facts, request.installed
+    if build.basis == "presumed":
+        yield Text(
+            "the tables end at torch {newest}, so this release is presumed to exist and to suit; run "
+            "`torchmend check` once it is installed",
+            newest=horizon.newest("torch"),
+        )
+        if not build.pypi_default or any(map(horizon.is_later_gpu, facts.gpus)):
+            yield Text(
+                "pytorch.org/get-started names the index for each CUDA of the current release; a new GPU "
+                "may need the newest, or a nightly"
+            )
+    if build.basis == "installed" and not horizon.is_later("torch", build.torch):
+        for name in missing_companions(request):
+            yield Text("the code imports {package}; get it where this torch came from", package=name)
+    if installed and release(build.torch) < release(installed):
+        yield Text("this replaces the installed torch {torch} with an older release", torch=installed)
+    if facts.python and wheels.is_shunned(facts.python) and build.basis != "installed":
+        yield Text(
+            "some releases of torch or torchvision refuse Python {python}, and accept a later {series}",
+            python=facts.python,
+            series=major_minor(facts.python),
+        )
+    if (
+        build.basis == "listed"
+        and build.platform.endswith("aarch64")
+        and not build.shares_source("torchvision")
+    ):
+        yield Text("on Arm, this torchvision has its compiled operators for the CPU only")
+    if facts.machine != "x86_64" and facts.where("machine") in ("", "--gpu"):
+        for gpu in [gpu for gpu in facts.gpus if cards.only_on_arm(gpu)][:1]:
+            yield Text("this plan is for Linux on Arm, where the {card} is found", card=gpu.name)
+
+
 def cautions(request: Request, candidate: Candidate, mmcv: Mmcv | None) -> Iterator[str]:
+    yield from _about_the_build(request, candidate)
     yield from _about_cards(request, candidate)
     yield from request.aim.cautions
     yield from _about_the_repository(request, candidate, mmcv)

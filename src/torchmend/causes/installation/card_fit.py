@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead
-from torchmend.knowledge.compatibility import Fit, Verdict
+from torchmend.knowledge.compatibility import JETSON_ARCHS, Fit, Verdict
 from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
@@ -94,6 +94,13 @@ def misfit(case: Case, lead: Lead, fit: Fit) -> tuple[Gpu, Verdict] | None:
                 )
             lead.doubt(0)
     return None
+
+
+def headline(case: Case, gpu: Gpu, usual: Text) -> Text:
+    """No age of torch is at fault on a Jetson, which ordinary builds leave out."""
+    if gpu.arch not in JETSON_ARCHS:
+        return usual
+    return Text("{torch} was not built for a Jetson such as your {gpu}", torch=torch_name(case), gpu=gpu.name)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:

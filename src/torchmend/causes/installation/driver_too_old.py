@@ -42,9 +42,8 @@ BAD_IMAGE = Sign(
 
 def inspect(case: Case, lead: Lead) -> None:
     facts = case.facts
-    driver, kit = choice.driver_of(facts), toolkits.toolkit(facts.torch_cuda)
+    driver, kit = choice.driver_of(facts), toolkits.listed_or_presumed(facts.torch_cuda)
     if driver and kit and not kit.runs_on(driver, facts.system):
-        needed = kit.min_driver(facts.system)
         lead.message = Text(
             "driver {driver} is too old for a torch built for CUDA {cuda}", driver=driver, cuda=kit.cuda
         )
@@ -53,10 +52,12 @@ def inspect(case: Case, lead: Lead) -> None:
             Text("the driver is {driver}", driver=driver),
             facts.where("driver") or facts.where("driver_cuda"),
         )
-        lead.cite(
-            Text("CUDA {cuda} needs driver {needed} or later", cuda=kit.cuda, needed=needed),
-            facts.where("torch_cuda"),
-        )
+        if toolkits.toolkit(kit.cuda):
+            needed = kit.min_driver(facts.system)
+            needs = Text("CUDA {cuda} needs driver {needed} or later", cuda=kit.cuda, needed=needed)
+        else:
+            needs = Text("CUDA {cuda} needs a driver of its own major version", cuda=kit.cuda)
+        lead.cite(needs, facts.where("torch_cuda"))
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:

@@ -43,9 +43,8 @@ _QUIRKS = {
 def inspect(case: Case, lead: Lead) -> None:
     if found := card_fit.misfit(case, lead, Fit.CARD_TOO_NEW):
         gpu, verdict = found
-        lead.message = Text(
-            "{torch} is too old for your {gpu}", torch=card_fit.torch_name(case), gpu=gpu.name
-        )
+        usual = Text("{torch} is too old for your {gpu}", torch=card_fit.torch_name(case), gpu=gpu.name)
+        lead.message = card_fit.headline(case, gpu, usual)
         if verdict.breaks("everything"):
             lead.notes.append(
                 Text(

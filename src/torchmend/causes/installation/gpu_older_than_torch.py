@@ -24,13 +24,28 @@ CUDNN_DROPPED = Sign(
 
 def inspect(case: Case, lead: Lead) -> None:
     if found := card_fit.misfit(case, lead, Fit.CARD_TOO_OLD):
-        lead.message = Text(
-            "{torch} no longer supports your {gpu}", torch=card_fit.torch_name(case), gpu=found[0].name
-        )
+        gpu = found[0]
+        usual = Text("{torch} no longer supports your {gpu}", torch=card_fit.torch_name(case), gpu=gpu.name)
+        lead.message = card_fit.headline(case, gpu, usual)
+
+
+def _weigh_cudnn(case: Case, lead: Lead) -> bool:
+    """torch's own kernels may still run on a GPU that its cuDNN has dropped."""
+    for gpu, verdict in case.verdicts.items():
+        if verdict.breaks("cudnn"):
+            torch = card_fit.torch_name(case)
+            lead.message = Text("{torch} no longer supports your {gpu}", torch=torch, gpu=gpu.name)
+            card_fit.cite_card(case, lead, gpu)
+            evidence = Text("the cuDNN of {torch} has no code for this GPU", torch=torch)
+            lead.add(80, evidence, card_fit.torch_origin(case))
+            return True
+    return False
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign in (TOO_OLD, CUDNN_DROPPED):
+        return
+    if hit.sign in (symptoms.CUDNN_FAILED, symptoms.CUDNN_NO_ALGORITHM) and _weigh_cudnn(case, lead):
         return
     prior = lead.weight
     inspect(case, lead)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.knowledge import builds
+from torchmend.knowledge import builds, wheels
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -39,8 +39,17 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.doubt(0)  # the index was never reached
         return
     wanted, python = _wanted(hit), case.facts.python
+    if python and wheels.is_shunned(python):
+        lead.notes.append(
+            Text(
+                "some releases of torch or torchvision refuse Python {python}, and accept a later {series}",
+                python=python,
+                series=major_minor(python),
+            )
+        )
     offered = sorted(
-        {p for b in builds.of_release(wanted or "") if b.package == "wheel" for p in b.python}, key=numbers
+        {major_minor(p) for b in builds.of_release(wanted or "") if b.package == "wheel" for p in b.python},
+        key=numbers,
     )
     if wanted and offered:
         lead.cite(

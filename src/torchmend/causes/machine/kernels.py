@@ -31,6 +31,7 @@ from torchmend.model.versions import numbers
 
 _BROKEN_PARTS = {
     "libraries": Text("the cuDNN and cuBLAS of torch {torch} are known to fail on your {gpu}"),
+    "cudnn": Text("the cuDNN of torch {torch} has no code for your {gpu}, so convolutions fail"),
     "nvrtc": Text("torch {torch} runs its ready kernels on your {gpu}, but cannot compile new ones for it"),
     "cufft": Text("the cuFFT of torch {torch} is known to fail on your {gpu}"),
 }
@@ -77,8 +78,9 @@ def kernel_findings(machine: Machine) -> Iterator[Finding]:
             if verdict.breaks(part):
                 message = Text(_BROKEN_PARTS[part].template, torch=machine.facts.torch, gpu=gpu.name)
                 evidence = [card_evidence(machine.facts, gpu), torch_evidence(machine)]
-                lead = Lead(gpu_newer_than_torch.CAUSE, None, message=message, evidence=evidence)
-                yield _finding(case, lead, "likely", "error" if part == "libraries" else "warning")
+                cause = gpu_older_than_torch.CAUSE if part == "cudnn" else gpu_newer_than_torch.CAUSE
+                lead = Lead(cause, None, message=message, evidence=evidence)
+                yield _finding(case, lead, "likely", "error" if part in ("libraries", "cudnn") else "warning")
 
 
 def old_driver_findings(machine: Machine) -> Iterator[Finding]:
