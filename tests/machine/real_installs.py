@@ -13,6 +13,13 @@ INSTALLS = {
     "t213cpu": ("3.11", [["torch==2.13.0+cpu"]]),
     "t214": ("3.11", [["torch==2.14.1", "torchvision==0.29.1"]]),
     "t216": ("3.11", [["torch==2.16.0", "torchvision==0.29.2"]]),
+    "trackers": (
+        "3.11",
+        [
+            ["torch==2.13.0+cpu"],
+            ["wandb", "mlflow-skinny", "huggingface_hub", "swanlab", "comet_ml", "clearml", "neptune"],
+        ],
+    ),
 }
 
 

@@ -103,7 +103,7 @@ def test_torchvisions_code_is_read_as_cuobjdump_reads_it():
     )
 
 
-@pytest.mark.parametrize("name", INSTALLS)
+@pytest.mark.parametrize("name", [name for name in INSTALLS if name != "trackers"])
 def test_deep_runs_on_every_release(name):
     assert "only on the CPU" in row(check(python=real(name), deep=True), "deep").text
 
