@@ -183,7 +183,6 @@ def test_a_healthy_log_has_no_error(text):
         at("a.py", "x = rows[3]") + "IndexError: list index out of range",
         "Segmentation fault (core dumped)",
         FRAMES + "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:4011",
-        "slurmstepd: error: *** JOB 81 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO TIME LIMIT ***\nsrun: error: n1: task 0: Killed",
         "main.cpp:3:1: error: expected ';'",
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",
     ],
@@ -230,8 +229,8 @@ def test_help_is_filled_in_for_the_machine():
     ("figures", "words"),
     [
         (
-            "20.00 MiB (GPU 0; 23.70 GiB total capacity; 1.20 GiB already allocated; 9.00 MiB free; 1.30 GiB reserved in total",
-            "other jobs",
+            "20.00 MiB. GPU 0 has a total capacity of 23.64 GiB of which 9.00 MiB is free. Including non-PyTorch memory, this process has 23.60 GiB memory in use. Of the allocated memory 1.20 GiB is allocated by PyTorch",
+            "another library",
         ),
         (
             "2.00 GiB (GPU 0; 23.70 GiB total capacity; 14.00 GiB already allocated; 1.00 GiB free; 21.50 GiB reserved in total",

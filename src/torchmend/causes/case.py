@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchmend.knowledge.compatibility import Verdict, judge_torch
-from torchmend.model.facts import Facts, Gpu
+from torchmend.model.facts import Facts, Gpu, Trust
 from torchmend.model.findings import Finding, Frame
 from torchmend.model.log import Event, Hit, Log, Traceback
 from torchmend.model.signs import Sign, fold, folded_pattern
@@ -48,6 +48,15 @@ class Case:
     def verdicts(self) -> dict[Gpu, Verdict]:
         """How the installed torch fits each card whose capability is known."""
         return {gpu: judge_torch(self.facts, gpu) for gpu in self.facts.gpus if gpu.arch}
+
+    @cached_property
+    def printed(self) -> dict[str, dict[str, str]]:
+        """The versions of torch and of its CUDA that the logs print, each with one place that prints it."""
+        nodes = self.log.node_facts.values()
+        return {
+            fact: {getattr(one, fact): one.where(fact) for one in nodes if one.firm(fact, Trust.PRINTED)}
+            for fact in ("torch", "torch_cuda")
+        }
 
     @cached_property
     def _with_frames(self) -> dict[str, list[Traceback]]:

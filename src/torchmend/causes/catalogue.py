@@ -18,6 +18,7 @@ FAMILIES = {
     "data": Text("Data and model"),
     "memory": Text("Memory"),
     "distributed": Text("Distributed"),
+    "scheduler": Text("Scheduler"),
     "unknown": Text("No known cause"),
 }
 

@@ -196,13 +196,18 @@ def diagnose(case: Case, *, strict: bool = False) -> Report:
             "the rule for `{cause}` failed and was skipped: {error}", cause=cause.id, error=repr(error)
         )
 
-    findings = [
-        finding for failure in Ranking(case, on_crash).failures() for finding in _findings(case, failure)
+    ranking = Ranking(case, on_crash)
+    failures = ranking.failures()
+    findings = [finding for failure in failures for finding in _findings(case, failure)]
+    overcome = [
+        Text("the run went on after the error at {place}, so it is not counted", place=event.location)
+        for event in ranking.recovered()[:1]
+        if not any(failure.is_error for failure in failures)
     ]
     report = Report(
         facts=case.facts,
         findings=tuple(findings),
-        notes=(*case.log.notes, *_unknowns(case), *crashed.values()),
+        notes=(*case.log.notes, *overcome, *_unknowns(case), *crashed.values()),
         private_names=case.log.private_names,
     )
     if case.repo:

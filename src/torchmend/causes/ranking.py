@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from torchmend.causes import catalogue, hints
+from torchmend.causes import catalogue, hints, symptoms
 from torchmend.causes.case import Case, distance
 from torchmend.causes.cause import SURE, Cause, Lead
-from torchmend.causes.timeline import Timeline, about_gpus, together
-from torchmend.causes.unknown.unexplained import TROUBLE
+from torchmend.causes.timeline import Timeline, about_gpus, is_in_order, together
 from torchmend.model.log import NEAR, Event, Hit, Traceback
 from torchmend.model.signs import Role, Sign, fold
 from torchmend.model.text import Text
@@ -18,6 +17,9 @@ _FAINT = 10  # a lead below this weight is not worth the user's time
 _STRONG = 50
 _RIVALS = 3
 _FAILURES = 4
+_MUCH = 500  # characters
+# A warning of one of these dooms the run only if no step follows.
+_STRIKES_AT_ONCE = ("companion-version-mismatch", "dependency-too-new")
 
 
 @dataclass
@@ -82,7 +84,12 @@ class Ranking:
         }
         self._time = Timeline(case, self._live)
         warned = [hit for hit in self._time.standing if hit.sign.role is Role.WARNING]
-        self._doomed = [lead for hit in warned for lead in self._live[hit] if not lead.harmless]
+        self._doomed = [
+            lead
+            for hit in warned
+            for lead in self._live[hit]
+            if not (lead.harmless or (hit.went_on and lead.cause.id in _STRIKES_AT_ONCE))
+        ]
         self._inspected = [lead for cause in causes if (lead := self._weigh(cause, None)).weight >= _STRONG]
 
     def _weigh(self, cause: Cause, hit: Hit | None) -> Lead:
@@ -106,9 +113,36 @@ class Ranking:
 
     def failures(self) -> list[Failure]:
         """Errors, the root first, and then warnings."""
-        errors = self._first_failures()
+        stop = self._time.stop
+        errors = self._around(stop) if stop else self._first_failures() or self._last_resort()
         self._fold(errors)
         return [*errors, *self._warnings(errors)]
+
+    def recovered(self) -> list[Event]:
+        """The errors that do not count, because the run went on after them."""
+        return self._time.ordered(self._time.recovered)
+
+    def _around(self, stop: Hit) -> list[Failure]:
+        """A job that has failed often hangs until its scheduler ends it, so an earlier error comes first."""
+        time = self._time
+        stopped = Failure(stop, _contenders(self._live[stop]), consequences=list(time.stopped))
+        earlier = [trouble for trouble in time.troubles if trouble.is_plain and _precedes(trouble, stop)]
+        errors = self._first_failures() or [Failure(trouble, []) for trouble in earlier[:1]]
+        if not errors:
+            return [stopped]
+        if stop.sign.vagueness:  # a launcher cancels the rest of a job when a part of it fails
+            errors[0].consequences += [stop, *time.stopped]
+            return errors
+        first = errors[0].event
+        # Slurm counts the kills for memory only as the job ends.
+        is_for_memory = any(lead.proven and lead.cause.id == "host-out-of-memory" for lead in errors[0].leads)
+        # Its peers miss a node some time before the scheduler does.
+        is_node_gone = any(lead.cause.id == "node-failure" for lead in stopped.leads) and (
+            isinstance(first, Hit) and first.sign in (symptoms.TIMEOUT, symptoms.PEER_LOST)
+        )
+        if first and not is_node_gone and (is_for_memory or _precedes(first, stop)):
+            return [*errors, stopped]
+        return [stopped]
 
     def _first_failures(self) -> list[Failure]:
         time = self._time
@@ -138,10 +172,14 @@ class Ranking:
         if unknown:
             known = self._forewarned(unknown[0]) or (about_gpus(unknown[0]) and self._background(unknown[0]))
             return [known or Failure(unknown[0], [])]
+        return []
+
+    def _last_resort(self) -> list[Failure]:
         if background := self._background(None):
             return [background]
-        trouble = [hit for hit in self._case.hits(TROUBLE) if not (hit.warned or hit.survived)]
-        rest: list[Event] = [*time.wrappers, *time.fragments, *trouble, *time.complaints]
+        time = self._time
+        troubles = sorted(time.troubles, key=lambda trouble: not trouble.is_plain)
+        rest: list[Event] = [*time.wrappers, *time.fragments, *troubles, *time.complaints]
         return [Failure(rest[0], [])] if rest else []
 
     def _first_known(self) -> Hit | None:
@@ -195,13 +233,14 @@ class Ranking:
 
     def _background(self, unknown: Event | None) -> Failure | None:
         """With no telling error, a warning that dooms the run, a person's complaint, or the facts."""
-        if leads := _contenders(_best_of_each(self._doomed)):
+        doomed = [lead for lead in self._doomed if unknown or not _is_old_conflict(lead.hit)]
+        if leads := _contenders(_best_of_each(doomed)):
             first = leads[0].hit
             rivals = [lead for lead in leads if lead.hit and first and lead.hit.sign is first.sign]
             return Failure(first, rivals, consequences=[unknown] if unknown else [])
         if hit := next((hit for hit in self._time.complaints if self._live[hit]), None):
             return self._explain(hit)
-        complained = unknown or self._time.complaints or self._case.first(TROUBLE, hints.SLOW)
+        complained = unknown or self._time.complaints or self._time.troubles or self._case.first(hints.SLOW)
         if leads := [lead for lead in self._inspected if not lead.harmless and (lead.proven or complained)]:
             lead = max(leads, key=lambda lead: lead.weight)
             if unknown:
@@ -249,6 +288,16 @@ class Ranking:
             if lead.weight >= _STRONG and not any(failure.names(lead.cause) for failure in errors):
                 warnings.append(Failure(lead.hit, [lead], is_error=False))
         return warnings
+
+
+def _is_old_conflict(hit: Hit | None) -> bool:
+    """Whether pip remarked on a conflict, and much else then ran without a failure."""
+    return bool(hit and len(hit.after.partition("successfullyinstalled")[2]) > _MUCH)
+
+
+def _precedes(event: Event, stop: Hit) -> bool:
+    """An error in another file is taken to be earlier, since a job that was stopped prints little more."""
+    return not is_in_order(stop, event) or (event.location.line or 0) <= (stop.location.line or 0)
 
 
 def _repeats(event: Event, failure: Failure) -> bool:

@@ -221,11 +221,17 @@ NCCL_SYSTEM = Sign(
     r"unhandled system error",
     r"ncclsystemerror",
     r"nccl (?:failure|error in).{0,160}?system error",
+    lasting=True,
     vagueness=3,
     check=ASK_NCCL,
 )
 NCCL_CUDA = Sign(
-    Role.SYMPTOM, r"unhandled cuda error", r"ncclunhandledcudaerror", vagueness=3, check=ASK_NCCL
+    Role.SYMPTOM,
+    r"unhandled cuda error",
+    r"ncclunhandledcudaerror",
+    lasting=True,
+    vagueness=3,
+    check=ASK_NCCL,
 )
 NCCL_INTERNAL = Sign(
     Role.SYMPTOM,
@@ -233,11 +239,18 @@ NCCL_INTERNAL = Sign(
     r"internal error(?: - please report.{0,40}?)?, nccl version",
     r"nccl (?:failure|error in).{0,160}?internal error",
     r"nccl error(?: 3)?: internal error",
+    lasting=True,
     vagueness=3,
     check=ASK_NCCL,
 )
 NCCL_USAGE = Sign(
-    Role.SYMPTOM, r"ncclinvalidusage", r"invalid usage", near=r"nccl", vagueness=3, check=ASK_NCCL
+    Role.SYMPTOM,
+    r"ncclinvalidusage",
+    r"invalid usage",
+    near=r"nccl",
+    lasting=True,
+    vagueness=3,
+    check=ASK_NCCL,
 )
 CRASH = Sign(
     Role.SYMPTOM,
@@ -245,6 +258,7 @@ CRASH = Sign(
     r"failed \(exitcode: -11\) (?:local_rank: (?P<rank>\d+))?",
     r"signal(?: 11 \(| |: )sigsegv",
     r"段错误",
+    lasting=True,
     vagueness=4,
 )
 
@@ -260,6 +274,7 @@ TIMEOUT = Sign(
     r"failed to pass monitoredbarrier",
     r"nccl (?:watchdog )?(?:times? out|timed out)(?![_=:])",
     r"nccl 超时",
+    lasting=True,
     check=ASK_NCCL,
 )
 PEER_LOST = Sign(
@@ -276,33 +291,42 @@ PEER_LOST = Sign(
 
 HANG = Sign(
     Role.COMPLAINT,
+    *("hang", "sits", "sitting", "stops", "stay", "remains", "blocks", "hung", "stuck", "freez", "froze"),
+    *("deadlock", "stall", "forever", "never", "nothing", "minutes", "no further", "no more", "get past"),
     *(
-        "hang",
-        "sits",
-        "stops",
-        "blocks",
-        "hung",
-        "stuck",
-        "freez",
-        "frozen",
-        "deadlock",
-        "stall",
-        "forever",
-        "never",
-        "nothing",
-        "minutes",
-        "no further",
-        "no more",
+        "no progress",
+        "not (?:mov|progress|advanc|respond|proceed)",
+        "nt (?:mov|progress|advanc|respond|proceed)",
     ),
-    *("卡住", "卡死", "卡在", "不动", "挂起", "无响应", "没有?反应", "很久", "分钟"),
+    *(
+        "卡住",
+        "卡主",
+        "卡死",
+        "卡在",
+        "停在",
+        "不动",
+        "不更新",
+        "挂起",
+        "无响应",
+        "没有?反应",
+        "很久",
+        "分钟",
+    ),
     line=(
-        r"\b(?:hangs?|hanging|hung|stuck|freezes?(?![ _](?:the |all )?(?:bn|layer|backbone|weight|param|enc"
-        r"|\w+[=:])|\W?[=:])|(?:is|gets?) frozen|deadlock(?:s|ed)|stall(?:s|ed)|forever"
-        r"|never (?:returns|finishes|starts|gets|ends|completes)|nothing (?:happens|more|else|further)"
-        r"|no (?:further|more) output"
-        r"|sits (?:at|there|idle)|blocks (?:at|in|on)|stops (?:at|after)(?=.*(?:no error|without))"
-        r"|(?:takes?|took|waits?|sits)\b.{0,30}minutes)\b|卡住|卡死|卡在|不动|挂起|无响应|没有?反应"
-        r"|[等要卡].{0,8}(?:很久|分钟)"
+        r"^(?!.*\b(?:info|debug)\b[ \]:|-])(?:.*?)(?:\b(?:hangs?|(?<!low.)hanging|hung|stuck|froze"
+        r"|(?:freezes|(?:will|would|to|and|just|then) freeze)(?![ _](?:the |all )?(?:bn|layer|backbone|weight"
+        r"|param|enc|model|\w+[=:])|\W?[=:])|(?:it|training|process|screen|system) (?:is|gets?) frozen"
+        r"|deadlock(?:s|ed)|stall(?:s|ed|ing)|forever|no progress(?![ _]bar)|get past"
+        r"|never (?:returns|finishes|starts|gets|ends|completes|moves)|nothing (?:happens|more|further)"
+        r"|nothing else (?:happens|is|appears)|no (?:further|more) output"
+        r"|sits at|(?:sits|sitting) (?:there|here|idle)|blocks (?:at|in|on)(?= \D)"
+        r"|(?:stay(?:s|ed|ing)|remains) (?:at|on)(?= \d+ ?%"
+        r"| (?:epoch|step|iter|this|the (?:first|same) [sl]))"
+        r"|stops (?:at|after)(?=.*(?:no error|without))"
+        r"|(?:waits?|sits)\b.{0,30}minutes"
+        r"|(?:it|call|cuda\W*|step|start\w*) (?:takes?|took)\b.{0,30}minutes)\b"
+        r"|(?:\bnot|n't) (?:mov(?:e|ing)(?! \w+ to)|progress|advanc|respond|proceed)"
+        r"|卡[住主死在]|停在|不动|(?:日志|进度).{0,8}不更新|挂起|无响应|没有?反应|[等要卡].{0,8}(?:很久|分钟))"
     ),
     unless=(
         r"(?:loss|accuracy|map|iou).{0,12}(?:stuck|stall|不动)|may take|might take|can take|will take"
@@ -323,6 +347,15 @@ CUDA_UNUSED = Sign(
     r"cuda (?:is )?available ?[:=?]? false",
     r"用不了(?:gpu|cuda|显卡)",
     r"无法(?:使用|调用|识别)(?:gpu|cuda|显卡)",
+    r"(?:没有|不|未)(?:使用|调用|用到|走)(?:gpu|显卡)",
+    r"(?:run|runs|running|trains|training) (?:only )?on (?:the |my )?cpu,? (?:and |but )?(?:not|instead"
+    r"|rather|even"
+    r"|although|despite)",
+    r"(?:uses|using) (?:only )?(?:the |my )?cpu,? (?:and |but )?(?:not|instead of|rather than) (?:the "
+    r"|my )?(?:gpu|cuda|rtx)",
+    r"(?:is not|isnt|does not|doesnt|wont|will not) (?:use|using|see|detect|find|recogni[sz]e) (?:the "
+    r"|my )gpu",
+    r"(?:my|the) gpu (?:is not|isnt) (?:being )?(?:used|detected|recogni[sz]ed)",
     unless=r"(?:mps|xpu|npu|musa)\.is_available|is_available\(\) (?:else|and|or|:)",
     check=ASK_TORCH,
 )

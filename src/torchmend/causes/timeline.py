@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from torchmend.causes import hints
 from torchmend.causes.case import Case, distance
 from torchmend.causes.cause import Lead
 from torchmend.model.log import Event, Hit, Traceback
-from torchmend.model.signs import Role
+from torchmend.model.signs import Role, fold, folded_pattern
 
 E = TypeVar("E", bound=Event)
 
@@ -22,6 +23,15 @@ _AFTERMATH = 300  # lines
 _CAN_ECHO = re.compile(
     r"^$|Runtime|Dist|OSError|Connection|Timeout|Rendezvous|socket|c10|ValueError|^Exception", re.I
 )
+_TOLD_TO_END = (
+    r"sigterm|signal:? (?:15|terminated)|15 death signal|exitcode:? -15|(?:code|status)[:=]? (?:143|140|-15)"
+    r"|terminated$|^terminated|job step aborted|force terminated|forcing job|user defined signal"
+    r"|timed out waiting for job step|stepd terminated|cancelled at|has been revoked"
+)
+_KILLED = r"killed|杀死|sigkill|signal:? 9|(?:code|status)[:=]? (?:137|-9|130)|by peer"
+_OPENING = 8  # lines
+_PERSON = r"\b(i|my|we)\b(?![/.]\w)"
+_SENTENCE = r"(\b(?:i|my|we|it|training|process|script|program)\b(?!/)|[\u4e00-\u9fff])"
 _ABOUT_GPUS = re.compile(r"cuda|gpu|nvidia|cudnn|nccl|nvml|device|numpy", re.IGNORECASE)
 
 
@@ -52,7 +62,15 @@ class Timeline:
         self._files = {path: index for index, path in enumerate(log.node_facts)}
         self._first_rank = log.first_failed_rank
         hits = self.ordered(hit for hit in log.hits if hit.sign.role is not Role.HINT)
-        raised = [hit for hit in hits if not hit.warned]
+        unwarned = [hit for hit in hits if not hit.warned]
+        self.recovered: list[Event] = [hit for hit in unwarned if _was_overcome(case, hit)]
+        self.recovered += [tb for tb in log.tracebacks if not tb.handled and _was_caught(tb)]
+        # A job that its scheduler starts again writes on in the same log.
+        for resumed in (h for h in hits if h.sign.role is Role.STOP and h.finished and _may_restart(h)):
+            around = (*unwarned, *log.tracebacks)
+            self.recovered += [resumed, *(e for e in around if e.finished and _comes_of(resumed, e))]
+        overcome = set(self.recovered)
+        raised = [hit for hit in unwarned if hit not in overcome]
         known = [
             hit for hit in raised if hit.sign.role in (Role.FAULT, Role.SYMPTOM, Role.WARNING) and leads[hit]
         ]
@@ -61,14 +79,30 @@ class Timeline:
         covered = {chain_of(hit) for hit in known}
         covered |= {chain_of(hit) for hit in echoes if hit.traceback and _CAN_ECHO.search(hit.traceback.kind)}
         # Of a chain, the last exception is the one that ended the run.
-        last = {chain_of(tb): tb for tb in log.tracebacks if not tb.handled and chain_of(tb) not in covered}
+        last = {
+            chain_of(tb): tb
+            for tb in log.tracebacks
+            if not (tb.handled or tb in overcome or chain_of(tb) in covered)
+        }
         self.wrappers = self.ordered(tb for tb in last.values() if WRAPPER.search(tb.kind))
         unknown: list[Event] = [tb for tb in last.values() if tb.kind and not WRAPPER.search(tb.kind)]
         unknown += [h for h in raised if h.sign.role is Role.SYMPTOM and not leads[h] and not h.traceback]
-        self.fragments = self.ordered(tb for tb in last.values() if not tb.kind)
+        self.fragments = self.ordered(tb for tb in last.values() if not (tb.kind or tb.survived))
 
         # A warning that is raised as an exception is a failure like any other.
         failures = [hit for hit in known if hit.sign.role is not Role.WARNING or _is_exception(hit)]
+        self.troubles = self.ordered(log.troubles)
+        self.stopped: list[Event] = []  # what a scheduler's stop brought about
+        stops = [hit for hit in hits if hit.sign.role is Role.STOP and hit not in overcome]
+        self.stop = min(stops, key=lambda hit: (hit.survived, hit.sign.vagueness), default=None)
+        if stop := self.stop:
+            events = (*failures, *unknown, *echoes, *self.troubles)
+            self.stopped = self.ordered(event for event in events if _comes_of(stop, event))
+            stopped = set(self.stopped)
+            failures = [hit for hit in failures if hit not in stopped]
+            echoes = [hit for hit in echoes if hit not in stopped]
+            unknown = [event for event in unknown if event not in stopped]
+            self.troubles = [event for event in self.troubles if event not in stopped]
         ends = [event for event in (*failures, *unknown) if not event.survived]
         # Other ranks print a little more after one has died, and only then notice.
         ends += [
@@ -77,7 +111,9 @@ class Timeline:
             if not echo.survived
             and all(distance(echo, event) > _AFTERMATH for event in (*failures, *unknown))
         ]
-        if ends:
+        if stop and stop.survived and any(not event.survived for event in ends):
+            self.stop, self.stopped = None, []  # the job was started again, and has a failure of its own
+        if ends or (stop and not stop.survived):
             failures = [hit for hit in failures if not hit.survived]
             echoes = [hit for hit in echoes if not hit.survived]
             unknown = [event for event in unknown if not event.survived]
@@ -87,9 +123,7 @@ class Timeline:
         self.symptoms = [hit for hit in failures if hit.sign.role is Role.SYMPTOM]
         self.echoes = echoes
         self.unknown = self.ordered(unknown)
-        self.complaints = [
-            h for h in raised if h.sign.role is Role.COMPLAINT and not h.survived and not h.frames
-        ]
+        self.complaints = [h for h in raised if h.sign.role is Role.COMPLAINT and _still_holds(h)]
         counted = set(failures)
         self.standing = [
             h for h in hits if h.sign.role in (Role.WARNING, Role.FAULT) and leads[h] and h not in counted
@@ -115,4 +149,62 @@ def _is_exception(hit: Hit) -> bool:
 
 
 def _is_fatal(hit: Hit) -> bool:
-    return hit.near("assertion|fatal|error:|nccl warn|xid")
+    return hit.sign.lasting or hit.near("assertion|fatal|error:|xid")
+
+
+def _was_caught(traceback: Traceback) -> bool:
+    """Whether the program printed this exception and ran to its end.
+
+    One that reached the top of the script ended its process, whatever another run did afterwards.
+    """
+    outermost = traceback.frames[0].function if traceback.frames else ""
+    return traceback.finished and outermost not in ("<module>", "_run_module_as_main", "_bootstrap")
+
+
+def _was_overcome(case: Case, hit: Hit) -> bool:
+    """Whether the run visibly went on after this error, with no harm done."""
+    if hit.sign.role not in (Role.FAULT, Role.SYMPTOM, Role.ECHO) or not hit.went_on:
+        return False
+    # A kernel that failed leaves wrong results behind, and many extensions only print its error.
+    if (
+        hit.sign.lasting
+        or hit.near(r"thread:\[")
+        or (not hit.traceback and hints.extension_raised(case, hit))
+    ):
+        return False
+    if hit.traceback:
+        return _was_caught(hit.traceback)
+    return not hit.quoted(_PERSON)
+
+
+def _still_holds(complaint: Hit) -> bool:
+    """A person may say what is wrong and then paste the log, whose progress does not answer them."""
+    is_told = (complaint.location.line or 0) <= _OPENING and complaint.quoted(_SENTENCE)
+    return not complaint.frames and (not complaint.survived or bool(is_told))
+
+
+def _may_restart(stop: Hit) -> bool:
+    return stop.says("requeue|preempt|node_?fail")
+
+
+def is_in_order(stop: Hit, event: Event) -> bool:
+    """Slurm writes its line before it sends a signal. Other schedulers report afterwards, or elsewhere."""
+    return stop.location.path == event.location.path and stop.near("cancelled at|error: node failure")
+
+
+def _comes_of(stop: Hit, event: Event) -> bool:
+    """Whether the event is only how a process or its launcher takes the scheduler's signals."""
+    role = event.sign.role if isinstance(event, Hit) else None
+    words = event.matched if isinstance(event, Hit) else fold(event.quote)
+    if role in (Role.FAULT, Role.STOP):
+        return False
+    if folded_pattern(_TOLD_TO_END).search(words) or (role is None and event.location == stop.location):
+        return True
+    if is_in_order(stop, event) and (
+        (event.location.line or 0) < (stop.location.line or 0)
+        or (stop.survived and _may_restart(stop) and distance(stop, event) > _AFTERMATH)
+    ):
+        return False
+    if isinstance(event, Hit) and role is Role.ECHO and (event.sign.vagueness or is_in_order(stop, event)):
+        return True  # a lost peer; a timeout in another file may be the hang that used up the time
+    return folded_pattern(_KILLED).search(words) is not None

@@ -22,7 +22,16 @@ class Event:
     quote: str
     rank: int | None
     time: float | None  # of the last timestamp at or before the line; for ordering only
-    survived: bool  # training went on printing progress afterwards
+    went_on: bool  # a few more steps were reported afterwards
+    survived: bool  # so many that no dying run would print them, or else the run finished
+    finished: bool  # the run made more progress, and announced its end
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trouble(Event):
+    """A line that says that something went wrong, in words that no sign needs to know."""
+
+    is_plain: bool  # such as a crash or an exit code; otherwise a wording that healthy runs use too
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,3 +96,4 @@ class Log:
     first_failed_rank: int | None  # as the launcher names it
     private_names: tuple[str, ...]
     notes: tuple[str, ...]
+    troubles: tuple[Trouble, ...] = ()  # not sought in a log that ends in an exception of its own

@@ -23,6 +23,7 @@ FOLD_BYTES = bytes.maketrans(_UPPER.encode(), _LOWER.encode())
 
 _LITERAL = re.compile(r"(?:[^\\.\[\](){}|?*+^$]|\\[^a-z0-9])*")
 _CHOICE = re.compile(r"(?:\(\?:((?:[^()\\]|\\.)+)\)|\[([-_:=a-z]{1,2})\])(\??)(?![?*+{])")
+_SPECIAL = re.compile(r"[\\.\[(){|?*+^$]")
 _TELLING = 10  # characters that make a key rare enough
 
 
@@ -45,6 +46,8 @@ def keys_of(wording: str) -> set[str]:
 
     A short start such as `cuda` is on every line of some logs, so the choices after it are spelled out.
     """
+    if not _SPECIAL.search(wording):
+        return {wording.replace(" ", "")}
     keys: set[str] = set()
     pending = [("", _unspaced(wording))]
     while pending:
@@ -77,6 +80,7 @@ class Role(Enum):
     FAULT = "fault"  # a failure whose message points at a cause
     SYMPTOM = "symptom"  # a failure with many possible causes; any fault beside it outranks it
     ECHO = "echo"  # what a process says when another has died; counts only when nothing else failed
+    STOP = "stop"  # a scheduler ended the job; the kills and lost connections that follow are its doing
     WARNING = "warning"  # the run goes on, but cannot succeed
     COMPLAINT = "complaint"  # what a person reports; counts only when no program said more
     HINT = "hint"  # no failure, only context
@@ -88,8 +92,9 @@ class Sign:
 
     `near` must match, and `unless` must not, in the folded text around the hit. `line` must match in
     the hit's own line, lower-cased and unfolded, for words that need their boundaries.
-    `late` marks errors that CUDA reports at a later call. `check` is the step that tells the possible
-    causes apart. Of several symptoms in one log, the one with the least `vagueness` is explained.
+    `late` marks errors that CUDA reports at a later call. They, and those marked `lasting`, do harm even if
+    the log goes on. `check` is the step that tells the possible causes apart. Of several symptoms or stops
+    in one log, the one with the least `vagueness` is explained.
     """
 
     role: Role
@@ -98,6 +103,7 @@ class Sign:
     unless: str | None
     line: str | None
     late: bool
+    lasting: bool
     vagueness: int
     check: Help | None
 
@@ -109,8 +115,9 @@ class Sign:
         unless: str | None = None,
         line: str | None = None,
         late: bool = False,
+        lasting: bool = False,
         vagueness: int = 0,
         check: Help | None = None,
     ) -> None:
         vars(self).update(role=role, wordings=wordings, near=near, unless=unless, line=line)
-        vars(self).update(late=late, vagueness=vagueness, check=check)
+        vars(self).update(late=late, lasting=lasting or late, vagueness=vagueness, check=check)

@@ -22,7 +22,7 @@ WRONG_TYPE = Sign(
     rf"expected (?:object of )?type {_TYPE}\w{{0,12}} but (?:found|got)",
     rf"expected dtype {_TYPE}\w{{0,6}}.{{0,30}}?but got",
     rf"found dtype {_TYPE}\w{{0,6}} but expected",
-    rf"not implemented for {_TYPE}",
+    rf"not implemented for {_TYPE}(?! backward| sequence| context|er[a-z]|acter|cut)",
     r"input type \([\w.: ]{1,40}\) and (?:weight|bias) type \([\w.: ]{1,40}\) should be the same",
     r"must have the same dtype",
     r"to have the same dtype, but got",
@@ -47,13 +47,17 @@ WRONG_TYPE = Sign(
 )
 
 
-# For wordings that are not listed above.
+# For wordings that are not listed above. Messages about shapes, devices and autograd print a tensor's type
+# too, so one type alone, or `dtype=` in a printed tensor, says nothing.
 ABOUT_TYPES = Sign(
     Role.SYMPTOM,
     r"runtimeerror:",
     line=(
-        r"runtimeerror: (?=.{0,200}(?:dtype|scalar ?type|(?:float|double|half|long|int|byte)tensor"
-        r"|c10::(?:half|bfloat)))(?=.{0,200}(?:expected|must|should|match|unsupported|not supported))"
+        r"runtimeerror: (?=.{0,200}(?:dtype(?!=)|scalar ?type|c10::(?:half|bfloat)"
+        r"|(float|double|half|long|int|byte)tensor.{0,80}\W(?!\1)(?:float|double|half|long|int|byte)tensor"
+        r"|(?:must|should|to) be an? (?:torch\.)?(?:cuda\.)?(?:float|double|half|long|int|byte)tensor))"
+        r"(?=.{0,200}(?:expected|must|should|match|unsupported|not supported))"
+        r"(?!.{0,200}(?:same (?:device|shape|size)|device=|\bshapes? (?:mismatch|must)))"
     ),
     vagueness=3,
 )

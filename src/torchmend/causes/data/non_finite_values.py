@@ -41,9 +41,11 @@ RAISED = Sign(
 DEGENERATE_BOXES = Sign(Role.FAULT, r"assert \(boxes1\[:, 2:\] >= boxes1\[:, :2\]\)\.all\(\)")
 NAN_LOSS = Sign(
     Role.WARNING,
-    r"loss(?:es|_d|_g|_total)?(?: is|:|=|:tensor\(|=tensor\()? -?(?:nan|inf)",
+    r"loss(?:es|_d|_g|_total|_cls|_box|_ce|_seg|_obj)?(?: is|:|=|:tensor\(|=tensor\()? -?(?:nan|inf)",
     line=r"loss\S{0,14}\W{1,9}(?:is |tensor\()?(?:nan|inf)\b",
 )
+# Transformers logs a loss of NaN as zero.
+NAN_GRADIENT = Sign(Role.WARNING, r"grad_norm: nan", near=r"loss: 0\.0,")
 SCALE_COLLAPSED = Sign(Role.WARNING, r"reducing loss scale to (?:0\.0(?![\d])|[\d.]+e-\d)")
 SAID = Sign(
     Role.COMPLAINT,
@@ -51,6 +53,8 @@ SAID = Sign(
     line=(
         r"loss(?:es)?\b.{0,40}\b(?:becomes?|became|goes|go|went|turns?|turned|gets?|is|are)\b.{0,12}\bnan\b"
         r"|\bnan loss|(?:loss|损失).{0,12}(?:变成?|为|是|出现|都是).{0,4}nan"
+        r"|\b(?:get|gets|getting|got|outputs?|produces?|returns?|gives?) (?:only |all )?nans?\b"
+        r"|(?:出现|全是|都是) ?nan"
     ),
     unless=r"if .{0,20}nan",
 )
@@ -63,9 +67,9 @@ def _persists(hit: Hit) -> bool:
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    if hit.sign is NAN_LOSS:
+    if hit.sign in (NAN_LOSS, NAN_GRADIENT):
         lead.message = Text("the loss became NaN or infinite, and did not recover")
-        if hit.before.endswith(("best_", "best", "min_")) or not any(map(_persists, case.hits(NAN_LOSS))):
+        if hit.before.endswith(("best_", "best", "min_")) or not any(map(_persists, case.hits(hit.sign))):
             lead.doubt(0)
 
 
@@ -105,6 +109,7 @@ CAUSE = Cause(
         RAISED: 95,
         DEGENERATE_BOXES: 70,
         NAN_LOSS: 80,
+        NAN_GRADIENT: 80,
         SCALE_COLLAPSED: 80,
         SAID: 65,
         symptoms.DEVICE_ASSERT: 14,

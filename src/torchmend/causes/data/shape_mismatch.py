@@ -58,7 +58,9 @@ ABOUT_SHAPES = Sign(
     Role.SYMPTOM,
     r"runtimeerror:",
     line=(
-        r"runtimeerror: (?=.{0,200}\b(?:sizes?|shapes?|dims?|dimensions?|channels"
+        r"runtimeerror: (?!.{0,200}(?:world[ _]size|same (?:device|dtype)|file size|storage has wrong"
+        r"|zip archive))"
+        r"(?=.{0,200}\b(?:sizes?|shapes?|dims?|dimensions?|channels"
         r"|\dd)\b)(?=.{0,200}(?:match|but got|same|equal|incompatible|broadcast)).{0,200}(?:tensor|input"
         r"|\[\d)"
     ),

@@ -23,6 +23,7 @@ FAILED = Sign(
     r"invalid access of peer gpu memory over nvlink or a hardware error",
     # Xid 13, 31, 43 and 45 are left out: programs cause those.
     r"xid (?:\([\w:.]{1,30}\))?:? (?:48|6[1-4]|74|79|9[245]|119|120|140|154)(?!\d)",
+    lasting=True,
 )
 POWER = Sign(
     Role.COMPLAINT,
@@ -49,7 +50,7 @@ CAUSE = Cause(
     ),
     seen=(
         "RuntimeError: CUDA error: uncorrectable ECC error encountered",
-        "NVRM: Xid (PCI:0000:3b:00): 79, pid=2210, GPU has fallen off (?:of )?the bus.",
+        "NVRM: Xid (PCI:0000:3b:00): 79, pid=2210, GPU has fallen off the bus.",
     ),
     fix=(
         Help(

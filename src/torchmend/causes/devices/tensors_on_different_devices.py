@@ -58,7 +58,7 @@ NOT_CUDA = Sign(
     r"must be a cuda tensor",
     r"expected \w{1,30}\.is_cuda\(\) to be true",
     r"not implemented on the cpu",
-    unless=r"cuda available: false",
+    unless=r"cuda available: false|without pivoting",
 )
 
 

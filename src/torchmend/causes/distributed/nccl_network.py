@@ -25,7 +25,6 @@ NO_LINK = Sign(
     r"error: network \w{1,20} not found",
     r"gloo connectfullmesh failed",
     r"connect \[127\.0\.[01]\.1\]:\d+: connection refused",
-    unless=r"nccl info (?:call to connect|socket\w{1,12}: connect)",
 )
 VIRTUAL_INTERFACE = Sign(
     Role.HINT, r"\](?:docker\d|br-[0-9a-f]{12}|veth\w{1,12}|virbr\d|cni\d|flannel|tun\d)[\w.]{0,4}:"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.facts import Trust
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -26,9 +25,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             lead.doubt(55)
         return
     found = {"NCCL": {h.values["version"]: str(h.location) for h in case.hits(VERSION)}}
-    for name, fact in (("torch", "torch"), ("CUDA", "torch_cuda")):
-        nodes = [facts for facts in case.log.node_facts.values() if facts.firm(fact, Trust.PRINTED)]
-        found[name] = {getattr(facts, fact): facts.where(fact) for facts in nodes}
+    found |= {"torch": case.printed["torch"], "CUDA": case.printed["torch_cuda"]}
     for name, origins in found.items():
         if len(origins) > 1:
             lead.message = Text("the nodes run different versions of {package}", package=name)

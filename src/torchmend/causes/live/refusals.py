@@ -14,6 +14,21 @@ from torchmend.model.text import Text, amount
 Values = Mapping[str, Any]
 Cards = Sequence[VirtualCard]
 
+_WITHOUT_A_DEFAULT = (
+    Help(
+        Text(
+            "remove the call of `torch.set_default_tensor_type` or `torch.set_default_device`, and move the "
+            "model and each batch with `.to(device)`"
+        )
+    ),
+    Help(
+        Text(
+            'or pass `generator=torch.Generator(device="cuda")` to the `DataLoader` or `random_split`, with '
+            "`num_workers=0`; `DistributedSampler` takes no generator"
+        )
+    ),
+)
+
 
 class _Wording(NamedTuple):
     message: str
@@ -44,6 +59,8 @@ def _mixed(values: Values, _: Cards) -> _Wording:
             operator=operator,
             device=values["wanted"],
         )
+        if values.get("default"):  # the generator is torch's own, and a default put the indices on the GPU
+            return _Wording(message, evidence, _WITHOUT_A_DEFAULT)
         step = Text('make the generator with `torch.Generator(device="{device}")`', device=values["wanted"])
     elif rule == "replicate":
         message = Text("`DataParallel` needs the whole model on its first card")

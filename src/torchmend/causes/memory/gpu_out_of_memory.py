@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.memory.gpu_figures import Figures, figures_of
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -36,32 +35,37 @@ ALLOCATION = Sign(
     r"cusparse_status_alloc_failed",
     r"nvml_success == r internal assert failed",
 )
-_SIZE = r"([\d.]+ ?(?:[kmg]ib|bytes))"
-_ASKED = rf"tried to allocate {_SIZE}"
-_TOTAL = (rf"[;(] {_SIZE} total capacity", rf"total capac[it]+y of {_SIZE}")
-_UNITS = {"bytes": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+# The parts of a GPU in the hands of other processes from which they are a cause, and the first cause.
+SHARED, CROWDED = 0.1, 1 / 3
+# CUDA's own message, with no figures. Since torch 1.0 the allocator words its own failures otherwise.
+UNCOUNTED = r"cuda (?:driver )?error: out of memory|cudaerrormemoryallocation"
 
 
-def _size(hit: Hit, *wordings: str) -> float | None:
-    for wording in wordings:
-        found = re.fullmatch(r"(\d{1,12}(?:\.\d{1,4})?)(\w+)", hit.value_after(wording) or "")
-        if found and found[2] in _UNITS:
-            return float(found[1]) * _UNITS[found[2]] / _UNITS["gib"]
-    return None
+def figures_in(case: Case, hit: Hit) -> Figures:
+    """The hit's own figures. A post's title gives the message without them, so a later copy may serve."""
+    copies = (other for other in case.hits(EXHAUSTED) if other.rank == hit.rank and not other.survived)
+    found = (figures_of(one) for one in (hit, *copies))
+    return next((figures for figures in found if figures.total), None) or figures_of(hit)
 
 
 def asks_too_much(hit: Hit) -> bool:
     """Whether one request exceeds the card, or any card when the message does not give its size."""
-    return (_size(hit, _ASKED) or 0) > (_size(hit, *_TOTAL) or 200)
+    figures = figures_of(hit)
+    return (figures.asked or 0) > (figures.total or 200)
 
 
-def _account(hit: Hit, lead: Lead) -> None:
+def share_of_others(figures: Figures) -> float:
+    """The part of the GPU that other processes hold, if the request would have fitted without them."""
+    others, asked, free = figures.others or 0, figures.asked or 0, figures.free or 0
+    # The allocator asks for somewhat more than it needs. With far more free, the others are not the reason.
+    is_short = free < asked + 0.5 and asked <= free + others
+    return others / figures.total if figures.total and is_short and others >= 1 else 0
+
+
+def _account(case: Case, hit: Hit, lead: Lead) -> None:
     """Read from torch's own figures where the memory went."""
-    asked, total = _size(hit, _ASKED), _size(hit, *_TOTAL)
-    used = _size(hit, rf"; {_SIZE} already allocated", rf"memory {_SIZE} is allocated by pytorch")
-    free = _size(hit, rf"; {_SIZE} free", rf"of which {_SIZE} is free")
-    spare = _size(hit, rf"and {_SIZE} is reserved by pytorch but unallocated")
-    reserved = _size(hit, rf"; {_SIZE} reserved in total")
+    figures = figures_in(case, hit)
+    asked, total, share = figures.asked, figures.total, share_of_others(figures)
     if asks_too_much(hit):
         lead.doubt(70)
         lead.notes.append(
@@ -70,39 +74,43 @@ def _account(hit: Hit, lead: Lead) -> None:
                 "broadcast"
             )
         )
-    if asked is None or total is None or used is None or free is None:
+    if share >= SHARED:
+        lead.doubt(35 if share >= CROWDED else 80)
+    elif total is None and hit.says(UNCOUNTED) and not hit.near("nccl"):
+        lead.doubt(75)
+    if asked is None or total is None or figures.allocated is None:
         return
-    spare = spare if spare is not None else max((reserved or used) - used, 0)
-    others = total - used - spare - free
     lead.cite(
         Text(
             "torch held {used} of {total} GiB and asked for {asked} more",
-            used=f"{used:.2f}",
+            used=f"{figures.allocated:.2f}",
             total=f"{total:.2f}",
             asked=f"{asked:.2f}",
         ),
         hit,
     )
-    if others > max(total / 4, 2):
+    if (outside := (figures.own or 0) - figures.reserved) > max(total / 4, 2):
+        lead.doubt(80)
         lead.notes.append(
             Text(
-                "about {others} GiB is held outside this process's torch, so look for other jobs on the card",
-                others=f"{others:.0f}",
+                "this process holds about {size} GiB outside torch, so look for another library in it that "
+                "uses the GPU, such as TensorFlow or JAX",
+                size=f"{outside:.0f}",
             )
         )
-    elif spare > max(asked, total / 8):
+    elif figures.spare > max(asked, total / 8):
         lead.notes.append(
             Text(
                 "torch has {spare} GiB reserved but in pieces too small; from torch 2.1, try "
                 "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`",
-                spare=f"{spare:.1f}",
+                spare=f"{figures.spare:.1f}",
             )
         )
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is EXHAUSTED:
-        _account(hit, lead)
+        _account(case, hit, lead)
         if hints.extension_raised(case, hit):
             lead.doubt(85)
     elif hit.sign is not ALLOCATION:

@@ -27,7 +27,14 @@ EXHAUSTED = Sign(
     r"session crashed after using all available ram",
     r"killed due to (?:the node running low on memory|memory pressure)",
     r"tried to allocate more memory than is available",
+    r"exceeded (?:virtual )?memory limit \(\d+ > \d+\)",
+    r"state[:=] out_of_memory",
+    r"pbs: job killed: v?mem ",
+    r"term_memlimit",
+    r"job has gone over (?:cgroup )?memory limit",
+    r"the node was low on resource: memory",
     unless=r"oomkilled:? false|oom_kill 0",
+    lasting=True,
 )
 NO_MEMORY = Sign(
     Role.FAULT,
@@ -45,6 +52,7 @@ KILLED = Sign(
     r"died with <signals\.sigkill",
     r"exit(?:ed|s)? (?:with )?(?:return |exit )?(?:code|status) ?[:=]? (?:137|-9)(?!\d)",
     r"interrupted by signal 9",
+    lasting=True,
     vagueness=1,
 )
 SHELL_KILLED = Sign(
@@ -55,6 +63,7 @@ SHELL_KILLED = Sign(
         r"|nohup|accelerate|deepspeed|cuda_|\$|\./|/))|(?:prints?|says?|shows?|just|only|with|显示|提示"
         r"|出现|被)\W{0,3}killed|(?:gets?|got|is|was|being) killed(?! by)"
     ),
+    lasting=True,
     vagueness=1,
 )
 # The launcher and the scheduler kill the other ranks too, after any failure.
@@ -71,8 +80,6 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign in (KILLED, SHELL_KILLED, LISTED_KILLED):
         lead.message = Text("the process was killed, most likely for using up the machine's memory")
         lead.notes.append(Text("a scheduler's time limit or a person can send the same signal"))
-        if case.first(CANCELLED):
-            lead.doubt(0)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -84,8 +91,6 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     else:
         yield CAUSE.fix[1]
 
-
-CANCELLED = Sign(Role.HINT, r"due to time limit", r"due to preemption")
 
 CAUSE = Cause(
     id="host-out-of-memory",

@@ -8,35 +8,7 @@ from collections.abc import Iterator
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Help
 from torchmend.model.log import Traceback
-from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
-
-# Any other sign that something went wrong. It names no cause, but it forbids an all-clear.
-TROUBLE = Sign(
-    Role.HINT,
-    *(
-        "error",
-        "fatal",
-        "fail",
-        "crash",
-        "aborted",
-        "core dumped",
-        "terminate called",
-        "exit code",
-        "exitcode",
-        "exit status",
-        "cancelled",
-        "错误",
-        "报错",
-        "失败",
-    ),
-    line=(
-        r"(?:^|[\]:)] ?)\W{0,3}(?:fatal(?: error)?|error)(?: [a-z]{1,3}\d{3,4})? ?[:\]](?! ?[\d.]+ ?(?:%|$"
-        r"|[,|(\t]))|^\W{0,3}(?:fatal|failed|aborted)\b|\b(?:fails|crashe[sd])\b|nccl (?:error|failure)"
-        r"|cuda error|core dumped|terminate called"
-        r"|exit ?(?:code|status)\W{0,4}[1-9]|\*\*\* (?:job|step) .* cancelled|错误 ?:|报错|失败"
-    ),
-)
 
 
 def advice(traceback: Traceback | None) -> Iterator[Help]:

@@ -26,18 +26,33 @@ _NAME = (
     r"|(?:gh|gb|gv|gp|mx|[abhklmptv])\d{1,4}[cgms]?|\d{3,4}m?)"
     rf"(?P<suffix>{_SUFFIX}{{0,4}})(?![a-z0-9_/\\%]|[.:-]\d|-[a-z])"
 )
-_UNMISTAKABLE = re.compile(
-    r"(?:[vpah]100s?|[ah]800|[hb]200|gh200|gb10|a10g|l40s|k80|a[2456][05]00|titan .*|jetson.*)"
-)
-_CUE = re.compile(
+_UNMISTAKABLE = r"(?:[vpah]100s?|[ah]800|[hb]200|gh200|gb10|a10g|l40s|k80|a[2456][05]00|titan .*|jetson.*)"
+_CUE = (
     r"gpu|card|cuda|torch|nvidia|graphics|vram|colab|win ?1|windows|ubuntu|卡|张|块|显存|\b(?:on|with|for"
     r"|my|using|the) an? $|\d ?[x*] ?$"
 )
-_NOT_A_CARD = re.compile(
-    r"(?:\b(?:line|pid|port|step|iter\w*|epoch|size|batch|seed|of|len\w*|dim|got|got size|code|rank)\W{0,3}"
+_NOT_A_CARD = (
+    r"(?:\b(?:line|pid|port|step|iter\w*|epoch|size|batch|seed|of|len\w*|dim|got|got size|code|rank|year"
+    r"|since"
+    r"|width|height|resolution|clock|memory|version|build|issue|job|id|layer|level|stage|block|step|top)\W{0,3}"
     r"|\d ?[,x*] ?(?=$)(?<!\b\d[x*])(?<!\b\d [x*] )(?<!\b\d[x*] )|[\[(])$"
 )
-_EXAMPLE = re.compile(r"(?:e\.g\.|such as|like|except)[^.\n]{0,40}$")
+# A GPU's name may be followed by these words. Any other is a unit, or the thing that a number counts.
+_FOLLOWS = (
+    r"(?:gpus?|cards?|graphics|video|laptop|notebook|mobile|desktop|server|machine|node|instance|box|pc|rig|vram"
+    r"|(?:cuda|cudnn|cu|driver|(?:py)?torch|python|win|ubuntu)\w*|linux|wsl|colab|and|or|but|with|without|on|in|under|for"
+    r"|to|at|is|was|are|has|have|had|it|i|the|this|that|which|when|while|where|so|too|also|only|as|using|running"
+    r"|runs?|works?|fails?|gives?|gets?|do\w*|can\w*|will|here|now|\d{1,2} ?g\w*|x ?\d)(?![a-z\d])"
+)
+_UNIT = r" ?(?:[mg]hz|[km]i?b|ms|w|rpm)\b"
+_MEASURED = (
+    rf"[ -]?(?!{_FOLLOWS})[a-z]| ?[%°×/]| ?[x*] ?\d{{2}}|[ ,]+\d{{3}}|\.\d"
+    r"| ?(?:张图|[个条次步轮秒行类年兆帧维]|毫秒|像素|样本)"
+)
+# The name of the setting or the tag whose value follows.
+_KEY = r"(?:([a-z_]+)[\"']? ?[:=] *[\"']?|<([a-z_]+)>|--([a-z_-]+) )$"
+_GPU_KEY = r"(?:gpus?|cards?|devices?|name|model|type|hardware|graphics|env\w*|gres|constraint)$"
+_EXAMPLE = r"(?:e\.g\.|such as|like|except)[^.\n]{0,40}$"
 _COUNTS = {
     **dict(zip(["one", "two", "three", "four", "five", "six", "seven", "eight"], range(1, 9), strict=True)),
     **dict(zip("一二三四五六七八", range(1, 9), strict=True)),
@@ -125,15 +140,32 @@ def _mentioned(page: Page) -> Iterator[tuple[Gpu, int]]:
                 continue
             before, line = page.lower[start : match.start()], page.lower[start:end]
             gpu = cards.identify(page.text[match.start() : match.end()])
-            if _EXAMPLE.search(before) or " series" in page.lower[match.end() : match.end() + 16]:
+            if re.search(_EXAMPLE, before) or " series" in page.lower[match.end() : match.end() + 16]:
                 continue
             if match["brand"].strip(" -") not in ("", "pro", "gt"):
-                if gpu.capability or re.search("[rg]tx", match["brand"]):
+                if re.search("[rg]tx", match["brand"]) or (
+                    gpu.capability and not re.match(_UNIT, page.lower[match.end() : match.end() + 8])
+                ):
                     yield gpu, match.start()
-            elif gpu.capability and (
-                _UNMISTAKABLE.fullmatch(match["model"]) or _is_bare_card(match, before, line)
-            ):
+            elif gpu.capability and (_is_unmistakable(match, line) or _is_bare_card(match, before, line)):
                 yield gpu, match.start()
+
+
+def _is_unmistakable(match: re.Match[str], line: str) -> bool:
+    is_percentile = match["model"] == "p100" and re.search(r"\bp(?:50|9\d)\b|latency|percentile", line)
+    return bool(re.fullmatch(_UNMISTAKABLE, match["model"])) and not is_percentile
+
+
+def _has_another_meaning(match: re.Match[str], before: str) -> bool:
+    """Whether the number has a unit, counts something, or is the value of a setting."""
+    key = re.search(_KEY, before)
+    if key and not re.search(_GPU_KEY, key[1] or key[2] or key[3]):
+        return True
+    if match["suffix"].strip(" -") == "s" and match["model"].isdigit():  # seconds, or short for Super
+        return not re.search(r"gpu|card|卡|\b(?:an?|my) $", before)
+    return re.match(_MEASURED, match.string[match.end() : match.end() + 30]) is not None or bool(
+        re.search(r"\d{3}[ ,]+$", before)
+    )
 
 
 def _is_bare_card(match: re.Match[str], before: str, line: str) -> bool:
@@ -144,10 +176,11 @@ def _is_bare_card(match: re.Match[str], before: str, line: str) -> bool:
     is_output = re.search(r"error:|\bloss\b|it/s|\bline \d|\.(?:py|cpp|cu)\b|tensor|\[\d", line)
     return (
         not is_output
-        and not _NOT_A_CARD.search(before)
+        and not re.search(_NOT_A_CARD, before)
+        and not _has_another_meaning(match, before)
         and bool(
-            _CUE.search(line)
-            or _CUE.search(before)
+            re.search(_CUE, line)
+            or re.search(_CUE, before)
             or re.search(r"\b(?:an?|my|the|two|four|eight|dual) $", before)
             or (not line.isascii() and len(re.findall(r"\d+", line)) < 4)
         )

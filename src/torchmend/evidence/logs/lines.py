@@ -79,7 +79,11 @@ class Line:
     rank: int | None = None
     stamp: str | None = None
     host: str | None = None
-    warning: bool = False
+    level: str = ""  # the first letter of a logger's level, such as I for INFO
+
+    @property
+    def warning(self) -> bool:
+        return self.level == "W"
 
 
 def _pieces(raw: str) -> Iterator[tuple[str, int]]:
@@ -111,7 +115,7 @@ def _strip_known(line: Line) -> None:
         line.stamp = match["time"] or match["glog"] or line.stamp
         line.host = match["host"] or line.host
         level = match["level"] or match["after"] or match["glog"] or ""
-        line.warning = line.warning or level.lstrip("[").startswith("W")
+        line.level = "W" if line.warning else level.lstrip("[")[:1] or line.level
     line.text = text[position:]
 
 

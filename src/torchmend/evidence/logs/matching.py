@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick
 
+from torchmend.evidence.logs.mentions import Mentions
 from torchmend.evidence.logs.page import Page
+from torchmend.evidence.logs.severity import is_warning
 from torchmend.evidence.logs.tracebacks import Parsed, Tracebacks
 from torchmend.model.log import NEAR, Hit
 from torchmend.model.signs import Role, Sign, folded_pattern, keys_of
@@ -19,15 +22,8 @@ _HITS_PER_HINT = 40
 _TRIES_PER_KEY = 5000
 _MISSES_PER_KEY = 100
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+_NO_COUNT = str.maketrans("23456789", "1" * 8)
 _BEFORE, _AFTER = 700, 1500
-
-_WARNING = re.compile(r"(?<!nccl )(?<![a-z_-])(?:[a-z]{0,20}warning|warn)(?![a-z.(])|^\s*\[?w \S+:\d+\]|警告")
-_RAISED = re.compile(r"(?<![a-z])(?!dl)[a-z]+error:|warnings\.warn\(|traceback \(most")
-_CARRIES_ON = re.compile(
-    r"\b(?:retrying|will retry|trying again|falling back|fall(?:s|ing)? back to|skipping"
-    r"|attempting to recover"
-    r"|continuing|ignoring|reducing batch)\b"
-)
 
 
 class Matcher:
@@ -40,11 +36,12 @@ class Matcher:
         self.keys = list(self._by_key)
         self._automaton = AhoCorasick(self.keys, store_patterns=False)
 
-    def hits(self, page: Page, tracebacks: Tracebacks) -> list[Hit]:
+    def hits(self, page: Page, tracebacks: Tracebacks, mentions: Mentions) -> list[Hit]:
         hits: list[Hit] = []
         kept: Counter[object] = Counter()
         last_end: dict[Sign, int] = {}
         tests = _LineTests(page)
+        reported: set[object] = set()
         for sign, match in self._matches(page):
             if match.start() < last_end.get(sign, 0) or kept[sign] >= _HITS_PER_HINT:
                 continue
@@ -53,9 +50,23 @@ class Matcher:
             if not (_is_message(page, sign, offset, parsed) and tests.passes(sign, match[0][:8], offset)):
                 continue
             last_end[sign] = match.end()
+            if sign.role is not Role.HINT and not (parsed and parsed.frames):
+                # A flood of one message is judged once.
+                shape = sign, page.line_at(offset).text[:400].translate(_NO_COUNT), match[0][:8]
+                if shape not in reported:
+                    if mentions.holds(offset, page.unfold(match.end() - 1) + 1):
+                        continue
+                    reported.add(shape)
             warned = _warned(page, offset, parsed)
             place = page.place(offset, parsed.message_at if parsed else None)
-            group = sign, place["rank"], warned, place["survived"], bool(parsed and parsed.frames)
+            group = (
+                sign,
+                place["rank"],
+                warned,
+                place["went_on"],
+                place["survived"],
+                bool(parsed and parsed.frames),
+            )
             kept[group] += 1
             kept[sign] += sign.role in (Role.HINT, Role.COMPLAINT)
             if kept[group] > _HITS_PER_RANK:
@@ -97,6 +108,12 @@ class Matcher:
                     continue
                 if not (sign.unless and folded_pattern(sign.unless).search(text, *around)):
                     yield sign, match
+
+
+@lru_cache(maxsize=1)
+def matcher_for(signs: tuple[Sign, ...]) -> Matcher:
+    """Building one takes longer than reading a short log."""
+    return Matcher(signs)
 
 
 def _is_message(page: Page, sign: Sign, offset: int, parsed: Parsed | None) -> bool:
@@ -141,14 +158,7 @@ class _LineTests:
 def _warned(page: Page, offset: int, parsed: Parsed | None) -> bool:
     if parsed and parsed.frames and parsed.kind and offset >= parsed.message_at:
         return bool(parsed.traceback and parsed.traceback.handled)
-    start, end = page.message_span(offset, 400)
-    before = page.lower[start:offset]
-    if _CARRIES_ON.search(page.lower, start, end):
-        return True
-    if page.line_at(offset).warning or page.line_at(start).warning:
-        return True
-    marks = list(_WARNING.finditer(before))
-    return bool(marks) and (marks[-1].start() < 12 or not _RAISED.search(before, marks[-1].end()))
+    return is_warning(page, offset)
 
 
 def _unfolded(page: Page, start: int, end: int) -> str:

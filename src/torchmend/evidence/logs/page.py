@@ -9,17 +9,14 @@ from itertools import accumulate, pairwise
 from typing import TypedDict
 
 from torchmend.evidence.logs.lines import Line, seconds
+from torchmend.evidence.logs.progress import Progress
 from torchmend.model.findings import Location
+from torchmend.model.secrets import hide_across
 from torchmend.model.signs import DROPPED, fold
 from torchmend.model.text import printable, shorten
 
 _QUOTE = 300
 _WIDEST_TERMINAL = 240
-_SURVIVAL = 5  # lines of training progress after an error that show the run went on
-_PROGRESS = re.compile(
-    r"\d ?(?:it/s|s/it)|\b(?:epoch|iter(?:ation)?|step|batch)\b(?:\(\w+\))?[\W_]{0,3}\d.{0,200}loss"
-    r"|loss[\w'\"]{0,12} ?[:=] ?\d"
-)
 _RANK_IN_PATH = re.compile(
     r"(?:(?<![a-z])(?:rank|worker|proc|task)[-_. ]?(\d{1,6})(?!\d)|attempt_\d+[/\\](\d{1,6})[/\\])",
     re.IGNORECASE,
@@ -35,7 +32,9 @@ class Place(TypedDict):
     quote: str
     rank: int | None
     time: float | None
+    went_on: bool
     survived: bool
+    finished: bool
 
 
 def _wrap_joints(lines: list[Line]) -> dict[int, str]:
@@ -69,6 +68,7 @@ class Page:
     def __init__(self, name: str, lines: list[Line]) -> None:
         self.name = name
         self._in_order = lines
+        self.progress = Progress(lines)
         found = _RANK_IN_PATH.findall(name)
         self.rank = int("".join(found[-1])) if found else None
 
@@ -85,10 +85,12 @@ class Page:
             streams.setdefault(stream, []).append((joint, line))
         ordered = [pair for pairs in streams.values() for pair in pairs]
         self.lines = [line for _, line in ordered]
-        self._parts = [
-            joint + (line.text.removeprefix(" ") if line.text != line.whole else line.text)
-            for joint, line in ordered
-        ]
+        self._parts = hide_across(
+            [
+                joint + (line.text.removeprefix(" ") if line.text != line.whole else line.text)
+                for joint, line in ordered
+            ]
+        )
         self.text = "".join(self._parts) + "\n"
         folded = [fold(part) for part in self._parts]
         self.folded = "".join(folded)
@@ -101,8 +103,17 @@ class Page:
         """`text` in lower case, at the same offsets."""
         return self.text.encode().lower().decode()
 
+    def index_at(self, offset: int) -> int:
+        return max(bisect_right(self._starts, offset) - 1, 0)
+
+    def start_of(self, index: int) -> int:
+        return self._starts[index]
+
     def line_at(self, offset: int) -> Line:
-        return self.lines[max(bisect_right(self._starts, offset) - 1, 0)]
+        return self.lines[self.index_at(offset)]
+
+    def lines_after(self, line: Line) -> int:
+        return len(self._in_order) - bisect_right(self._in_order, line.number, key=lambda one: one.number)
 
     def origin(self, offset: int) -> str:
         return f"{self.name}:{self.line_at(offset).number}"
@@ -139,20 +150,11 @@ class Page:
             quote=shorten(lead + " ".join(printable(self.text[start:end]).split()), _QUOTE),
             rank=self.rank if line.rank is None else line.rank,
             time=seconds(stamp) if stamp else None,
-            survived=line.number < self._last_progress.get(line.rank, 0),
+            went_on=self.progress.went_on(line),
+            survived=self.progress.survived(line),
+            finished=self.progress.finished(line),
         )
 
     @cached_property
     def _stamped(self) -> list[Line]:
         return [line for line in self._in_order if line.stamp]
-
-    @cached_property
-    def _last_progress(self) -> dict[int | None, int]:
-        """By rank, the line from which only its last few reports of progress remain. None: any rank."""
-        numbers: dict[int | None, list[int]] = {}
-        for line in reversed(self._in_order):
-            open_ranks = [rank for rank in {None, line.rank} if len(numbers.setdefault(rank, [])) < _SURVIVAL]
-            if open_ranks and _PROGRESS.search(line.text[:400].lower()):
-                for rank in open_ranks:
-                    numbers[rank] += [] if line.number in numbers[rank] else [line.number]
-        return {rank: found[-1] for rank, found in numbers.items() if len(found) == _SURVIVAL}

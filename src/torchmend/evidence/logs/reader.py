@@ -6,16 +6,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from torchmend.evidence import encoding
-from torchmend.evidence.logs import hardware, lines, software
+from torchmend.evidence.logs import hardware, lines, software, trouble
 from torchmend.evidence.logs.claims import Claim, find, settle
 from torchmend.evidence.logs.excerpt import Keys, excerpt
-from torchmend.evidence.logs.matching import Matcher
+from torchmend.evidence.logs.matching import matcher_for
+from torchmend.evidence.logs.mentions import Mentions
 from torchmend.evidence.logs.page import Page
 from torchmend.evidence.logs.sources import EmptyInputError, Source
 from torchmend.evidence.logs.tracebacks import Tracebacks
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
-from torchmend.model.log import Hit, Log, Traceback
+from torchmend.model.log import Hit, Log, Traceback, Trouble
 from torchmend.model.signs import Role, Sign, digitless_keys_of
 from torchmend.model.text import Text
 
@@ -43,7 +44,7 @@ _PRIVATE = (
 
 def _keys(signs: Sequence[Sign]) -> dict[str, bool]:
     """What keeps a line of a long log, and whether it marks a failure."""
-    keys = dict.fromkeys((*software.KEYS, *hardware.KEYS), False)
+    keys = dict.fromkeys((*software.KEYS, *hardware.KEYS, *trouble.KEYS), False)
     for sign in signs:
         for wording in sign.wordings if sign.role is not Role.COMPLAINT else ():
             for key in digitless_keys_of(wording):
@@ -68,6 +69,12 @@ def _private_names(page: Page) -> Iterator[str]:
     for needs, pattern in _PRIVATE:
         for match in find(page, needs, pattern):
             yield from (re.sub(r"_\d+_\d+$", "", name) for name in match.groups() if name)
+
+
+def _ends_the_run(traceback: Traceback) -> bool:
+    """Whether it is a failure in itself, so that vaguer signs of one need not be sought."""
+    is_passed_on = re.search("Signal|Interrupt|ChildFailed|CalledProcess", traceback.kind)
+    return bool(traceback.kind) and not (traceback.handled or traceback.finished or is_passed_on)
 
 
 def _pages(
@@ -99,11 +106,12 @@ def _pages(
 
 def read(sources: Sequence[Source], signs: Sequence[Sign], on_read: Callable[[int], None]) -> Log:
     """Read the sources as one run. `on_read` is told the size of each piece of input."""
-    matcher = Matcher(signs)
+    matcher = matcher_for(tuple(signs))
     keys = Keys(lambda: _keys(signs))
     hits: list[Hit] = []
     hints: dict[Sign, list[Hit]] = {}
     tracebacks: list[Traceback] = []
+    troubles: list[Trouble] = []
     claims: dict[tuple[object, ...], Claim] = {}
     node_facts: dict[str, Facts] = {}
     names: set[str] = set()
@@ -112,14 +120,19 @@ def read(sources: Sequence[Source], signs: Sequence[Sign], on_read: Callable[[in
     for page in _pages(sources, keys, on_read, notes):
         if not page.lines:
             continue
-        parsed = Tracebacks(page)
+        mentions = Mentions(page)
+        parsed = Tracebacks(page, mentions)
         tracebacks += sorted(parsed.all(), key=lambda traceback: traceback.location.line or 0)
-        for hit in matcher.hits(page, parsed):
+        matched = matcher.hits(page, parsed, mentions)
+        if any(hit.sign.role is Role.STOP for hit in matched) or not any(map(_ends_the_run, parsed.all())):
+            troubles += trouble.troubles(page, parsed, mentions)
+        for hit in matched:
             if hit.sign.role is not Role.HINT:
                 hits.append(hit)
             elif len(hints.setdefault(hit.sign, [])) < _HITS_PER_HINT:
                 hints[hit.sign].append(hit)
-        own = [*software.software_claims(page), *hardware.hardware_claims(page)]
+        # A manual names GPUs and versions that are not those of any run.
+        own = [] if mentions.is_manual else [*software.software_claims(page), *hardware.hardware_claims(page)]
         node_facts[page.name] = settle(own)
         for claim in own:
             claims.setdefault(claim[:3], claim)
@@ -134,4 +147,5 @@ def read(sources: Sequence[Source], signs: Sequence[Sign], on_read: Callable[[in
         first_failed_rank=first_failed,
         private_names=tuple(sorted(names)),
         notes=tuple(notes),
+        troubles=tuple(troubles),
     )

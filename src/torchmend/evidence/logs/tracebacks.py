@@ -7,6 +7,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from torchmend.evidence.logs.mentions import Mentions
 from torchmend.evidence.logs.page import Page
 from torchmend.model.findings import Frame
 from torchmend.model.log import Traceback
@@ -23,7 +24,7 @@ _TOKEN = re.compile(
         ,\s*line\s+(?P<line>\d{{1,7}})
         (?:(?P<comma>,)?\s+in(?:\ +(?P<function>{_FUNCTION})(?=\s))?)?
     | (?P<listing>
-        (?:Cell|Input)\ In\ ?\[\ ?\d*\](?:,\ line\ \d+)? | <ipython-input-[\w-]{{1,40}}>
+        (?:Cell|Input)\ In\ ?\[\ ?\d*\](?:,\ line\ \d+)? | <ipython-input-[\w-]{{1,40}}>(?!:\d)
       | (?<![^\s"])(?P<file>[^\s"]{{1,300}}\.pyx?)
         (?: :(?P<at>\d{{1,7}})[,:]?\s+in\ (?P<named>{_FUNCTION})
           | \ in\ (?P<old>{_FUNCTION})(?=\(|\s*\n\s*-*>?\ *\d) ))
@@ -168,8 +169,12 @@ def _inside_warnings(text: str) -> list[int]:
 class Tracebacks:
     """The tracebacks of one page."""
 
-    def __init__(self, page: Page) -> None:
-        self._parsed = _scan(page)
+    def __init__(self, page: Page, mentions: Mentions) -> None:
+        self._parsed = [
+            item
+            for item in _scan(page)
+            if (item.frames and item.kind) or not mentions.holds(item.start, item.start + len(item.kind))
+        ]
         self._starts = [item.start for item in self._parsed]
         quoted = _inside_warnings(page.text)
         for item in self._parsed:

@@ -1,0 +1,1 @@
+"""A scheduler ended the job from outside."""
