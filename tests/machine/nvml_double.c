@@ -31,7 +31,11 @@ int nvmlDeviceGetCount_v2(unsigned *out) { *out = count; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned at, Card **out) { *out = cards + at; return cards[at].error; }
 int nvmlDeviceGetName(Card *c, char *out, unsigned size) { strncpy(out, c->name, size); return 0; }
 int nvmlDeviceGetUUID(Card *c, char *out, unsigned size) { strncpy(out, c->uuid, size); return 0; }
-int nvmlDeviceGetMemoryInfo(Card *c, unsigned long long *out) { out[0] = 16ULL << 30; return 0; }
+int nvmlDeviceGetMemoryInfo(Card *c, unsigned long long *out) {
+    /* A card's instances have 1 GiB, 2 GiB and so on. */
+    out[0] = (strncmp(c->uuid, "MIG-", 4) ? 16ULL : c->uuid[11] - '0' + 1ULL) << 30;
+    return 0;
+}
 int nvmlDeviceGetComputeMode(Card *c, int *out) { *out = c->mode; return 0; }
 int nvmlDeviceGetCudaComputeCapability(Card *c, int *major, int *minor) {
     *major = c->major, *minor = c->minor;

@@ -47,7 +47,7 @@ def test_nvml_gives_cards_and_driver(plug_in):
         2,
         "NVML",
     )
-    assert driver.cards[1][1:] == (16384, None, "exclusive", 2, 5, False)
+    assert driver.cards[1][1:] == (16384, None, "exclusive", 2, 5, False, None)
 
 
 def test_the_driver_outranks_the_tables_and_they_stand_in_for_it(plug_in):
@@ -91,11 +91,19 @@ def test_nvidia_smi_lists_mig_instances(program, monkeypatch):
         "compute_cap": "8.0",
         "memory.total": "[Insufficient Permissions]",
     }
-    listing = f"GPU 0: NVIDIA A30 (UUID: {uuid(0)})\n  MIG 1g.6gb Device 0: (UUID: MIG-aa)\n  MIG 1g.6gb Device 1: (UUID: MIG-bb)"
+    listing = f"GPU 0: NVIDIA A30 (UUID: {uuid(0)})\n  MIG 1g.6gb Device 0: (UUID: MIG-aa)\n  MIG 2g.12gb Device 1: (UUID: MIG-bb)"
     program("nvidia-smi", SMI.format(cards=[card], listing=listing))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-bb")
     driver, facts = ask()
     assert (driver.cards[0].mig_instances, driver.cards[0].memory_mib, facts.gpu_count) == (2, None, 1)
+    assert driver.cards[0].mig_memory_mib == 11971
+
+
+@pytest.mark.parametrize(("value", "mib"), [("1", 1024), ("MIG-00010002", 3072)])
+def test_nvml_gives_the_size_of_the_mig_instance_in_use(plug_in, monkeypatch, value, mib):
+    plug_in(A100, A100._replace(mig=3))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", value)
+    assert [card.mig_memory_mib for card in ask()[0].cards] == [None, mib]
 
 
 @pytest.mark.parametrize(

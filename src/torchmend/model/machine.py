@@ -25,6 +25,7 @@ class Card(NamedTuple):
     processes: int | None = None
     ecc_errors: int | None = None  # uncorrected, since the driver was loaded
     lost: bool = False
+    mig_memory_mib: int | None = None  # of the instance that a process would get
 
 
 class Selection(NamedTuple):

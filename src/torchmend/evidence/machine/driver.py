@@ -25,7 +25,7 @@ class DriverQuestion:
                 reading = second
         value = os.environ.get("CUDA_VISIBLE_DEVICES")
         selection = visibility.select(value, reading.cards, os.environ.get("CUDA_DEVICE_ORDER"))
-        cards = tuple(one.card for one in reading.cards)
+        cards = tuple(visibility.with_instance(value, one) for one in reading.cards)
         waited = self._seconds if reading.state == "hung" else None
         values: dict[str, Any] = {
             "gpus": tuple(cards[index].gpu for index in selection.cards),

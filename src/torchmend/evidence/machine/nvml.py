@@ -57,4 +57,4 @@ def _card(said: dict[str, Any]) -> Identified:
         said["processes"],
         said["ecc_errors"],
     )
-    return Identified(card, said["uuid"] or "", tuple(said["mig"] or ()))
+    return Identified(card, said["uuid"] or "", tuple(said["mig"] or ()), tuple(said["mig_mib"]))

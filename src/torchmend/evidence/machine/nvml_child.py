@@ -25,11 +25,12 @@ def _card(nvml: Any, index: int) -> dict[str, object]:  # noqa: ANN401
     capability = _ask(nvml, nvml.nvmlDeviceGetCudaComputeCapability, handle)
     processes = _ask(nvml, nvml.nvmlDeviceGetComputeRunningProcesses, handle)
     errors = (nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC)
-    mig = None
+    mig, sizes = None, []
     if (_ask(nvml, nvml.nvmlDeviceGetMigMode, handle) or [0])[0]:
         slots = range(_ask(nvml, nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
         instances = [_ask(nvml, nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot) for slot in slots]
         mig = [_ask(nvml, nvml.nvmlDeviceGetUUID, one) or "" for one in instances if one is not None]
+        sizes = [_ask(nvml, nvml.nvmlDeviceGetMemoryInfo, one) for one in instances if one is not None]
     return {
         "name": _ask(nvml, nvml.nvmlDeviceGetName, handle),
         "uuid": _ask(nvml, nvml.nvmlDeviceGetUUID, handle),
@@ -39,6 +40,7 @@ def _card(nvml: Any, index: int) -> dict[str, object]:  # noqa: ANN401
         "processes": None if processes is None else len(processes),
         "ecc_errors": _ask(nvml, nvml.nvmlDeviceGetTotalEccErrors, handle, *errors),
         "mig": mig,
+        "mig_mib": [size and size.total >> 20 for size in sizes],
     }
 
 

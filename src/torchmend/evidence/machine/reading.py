@@ -17,6 +17,7 @@ class Identified(NamedTuple):
     card: Card
     uuid: str = ""
     mig_uuids: tuple[str, ...] = ()
+    mig_mib: tuple[int | None, ...] = ()  # in the same order
 
 
 class Reading(NamedTuple):

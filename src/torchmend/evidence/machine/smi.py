@@ -9,6 +9,7 @@ import time
 from torchmend.evidence.machine.child import Answer, Child
 from torchmend.evidence.machine.files import which
 from torchmend.evidence.machine.reading import LOST, Identified, Reading, gpu_of
+from torchmend.knowledge import card_memory
 from torchmend.model.machine import Card, DriverState
 
 SOURCE = "nvidia-smi"
@@ -70,7 +71,9 @@ def ask(seconds: float) -> Reading | None:
 def _card(row: dict[str, str], listing: str) -> Identified:
     """`listing` is the output of `-L`, where MIG instances follow their card, indented."""
     below = re.search(rf"{re.escape(row['uuid'])}.*((?:\n[ \t]+.*)*)", listing)
-    instances = tuple(re.findall(r"UUID: (MIG-[^)\s]+)", below[1])) if below else ()
+    found = re.findall(r"(?:MIG (\S+).*)?UUID: (MIG-[^)\s]+)", below[1]) if below else []
+    instances = tuple(uuid for _, uuid in found)
+    sizes = (card_memory.slice_named(f"{row['name']} {profile}") for profile, _ in found)
     memory = re.match(r"\d+", row["memory.total"])
     card = Card(
         gpu_of(row["name"], row.get("compute_cap")),
@@ -82,4 +85,4 @@ def _card(row: dict[str, str], listing: str) -> Identified:
     for known in ("default", "exclusive", "prohibited"):
         if mode.startswith(known):
             card = card._replace(compute_mode=known)
-    return Identified(card, row["uuid"], instances)
+    return Identified(card, row["uuid"], instances, tuple(one and one.seen >> 20 for one in sizes))

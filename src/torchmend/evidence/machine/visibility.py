@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from torchmend.evidence.machine.reading import Identified
-from torchmend.model.machine import Selection
+from torchmend.model.machine import Card, Selection
 from torchmend.model.text import printable
 
 
@@ -38,6 +38,14 @@ def select(value: str | None, cards: Sequence[Identified], order: str | None = N
     alike = len({cards[index].card.gpu.capability for index in usable}) < 2
     certain = by_uuid or alike or order == "PCI_BUS_ID" or len(chosen) in (0, len(usable))
     return Selection(tuple(chosen), stopped_at, certain=certain)
+
+
+def with_instance(value: str | None, one: Identified) -> Card:
+    """Notes the size of the MIG instance that CUDA would open: the first that is named, or else the first."""
+    entries = [entry for entry in (value or "").split(",") if entry.startswith("MIG-")]
+    sizes = list(zip(one.mig_uuids, one.mig_mib, strict=False))
+    named = [size for entry in entries for uuid, size in sizes if uuid.startswith(entry)]
+    return one.card._replace(mig_memory_mib=next(iter([*named, *one.mig_mib]), None))
 
 
 def _by_number(entry: str, usable: list[int]) -> int | None:
