@@ -204,6 +204,23 @@ SCRIPTS = {
         since=(1, 7),
     ),
     "generator": Script(MIXED, "torch.randn(2, device='cuda', generator=torch.Generator(«|'cuda'»))  # here"),
+    "shuffling_under_a_default_type": Script(
+        MIXED,
+        """
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+        loader = torch.utils.data.DataLoader(range(8), 2, shuffle=True«|, generator=torch.Generator("cuda")»)
+        assert sum(batch.sum() for batch in loader).item() == 28  # here
+        """,
+        since=(1, 9),
+    ),
+    "workers_under_a_default_type": Script(
+        "cuda-in-forked-worker",
+        """
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+        loader = torch.utils.data.DataLoader(range(4), 2«, num_workers=1, multiprocessing_context="fork"|»)
+        assert list(loader)[0].is_cuda  # here
+        """,
+    ),
     "pinned_card_tensors": Script(
         MIXED,
         """

@@ -8,7 +8,7 @@ from rehearsal_kit import installed_python, rehearse_script, verdicts_from_one_i
 
 pytest.importorskip("torch")
 
-RELEASES = {"t14": (1, 4), "t17": (1, 7), "t24": (2, 4), "t214": (2, 14)}
+RELEASES = {"t14": (1, 4), "t17": (1, 7), "t24": (2, 4), "t214": (2, 14), "t216": (2, 16)}
 TORCHES = [
     "here",
     *(pytest.param(name, marks=pytest.mark.installs) for name in RELEASES),

@@ -12,7 +12,7 @@ from rehearsal_kit import CARD, PROGRAMS, clean_environment, installed_python, l
 
 pytest.importorskip("torch")
 
-OTHERS = [pytest.param(name, marks=pytest.mark.installs) for name in ("t14", "t17", "t24", "t214")]
+OTHERS = [pytest.param(name, marks=pytest.mark.installs) for name in ("t14", "t17", "t24", "t214", "t216")]
 LIBRARIES = ("transformers", "accelerate", "lightning", "timm", "expecttest")
 
 

@@ -41,8 +41,8 @@ def test_the_context_manager(case, monkeypatch, capsys):
 
 
 @pytest.mark.installs
-@pytest.mark.parametrize("name", ["t14", "t17"])
-def test_the_context_manager_on_old_torch(installed, name):
+@pytest.mark.parametrize("name", ["t14", "t17", "t216"])
+def test_the_context_manager_on_other_releases(installed, name):
     python = installed(name)
     done = subprocess.run(
         [python, JOBS / "guarded.py", *CASES], env=environment(None), capture_output=True, text=True

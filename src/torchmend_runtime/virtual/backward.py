@@ -4,18 +4,19 @@ import contextlib
 import functools
 from typing import Any, Callable, ContextManager, List
 
-from . import cards, faults, private, tags
+from . import blame, cards, faults, private, tags
 from .cards import thread
 
 around: List[Callable[[], ContextManager[Any]]] = []  # what a tier adds to each pass
 
 
+@faults.entries
 class _Engine:
     def __init__(self, engine: Any) -> None:
         self._engine = engine
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
+        return blame.hand_on(getattr, self._engine, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
         device = tags.first_card(args[0] if args else kwargs["tensors"])

@@ -1,13 +1,14 @@
 """Which virtual cards a process sees, and what each thread is doing with them."""
 
 import contextlib
+import operator
 import os
 import threading
 from typing import Any, Iterator, List, Optional
 
 import torch
 
-from . import faults, private
+from . import blame, faults, private
 from .settings import CARDS, Card
 
 HOST = -1  # the CPU, where a card's number would stand
@@ -26,6 +27,7 @@ class _Thread(threading.local):
     in_backward = False
     in_kernel = False  # Python code below us must see the real device
     autocasting = False
+    defaulted = False  # the `device=` of that call comes from torch's default device
     converting = False  # a subclass is handing `to` back to us
     uncharged = False  # these tensors would not exist on a card
 
@@ -104,11 +106,11 @@ def parse(device: Any) -> Optional[int]:
     """A card's number or HOST, from anything that torch takes as a device. None for other kinds."""
     if isinstance(device, (str, bytes)):
         with private.no_overrides():
-            device = torch.device(device)  # type: ignore[arg-type]
+            device = blame.hand_on(torch.device, device)
     elif not isinstance(device, torch.device):
-        number = getattr(device, "idx", device).__index__()
+        number = blame.hand_on(operator.index, getattr(device, "idx", device))
         if number < 0:
-            raise RuntimeError("Device index must not be negative")
+            raise blame.theirs(RuntimeError("Device index must not be negative"))
         return ordinal(number)
     with private.no_overrides():
         kind, index = device.type, device.index
@@ -118,7 +120,7 @@ def parse(device: Any) -> Optional[int]:
 def parse_card(device: Any = None) -> int:
     number = ordinal() if device is None else parse(device)
     if number is None or number < 0:
-        raise ValueError(f"Expected a cuda device, but got: {device}")
+        raise blame.theirs(ValueError(f"Expected a cuda device, but got: {device}"))
     return number
 
 

@@ -9,13 +9,13 @@ import torch
 from torch.multiprocessing import reductions
 
 from .. import events
-from . import cards, crashes, faults, private, tags
+from . import blame, cards, crashes, faults, private, tags
 
 
 def _deep_copying(original: Any) -> Any:
     @functools.wraps(original)
     def deepcopy(self: Any, memo: Any) -> Any:
-        return tags.place(original(self, memo), tags.device_of(self))
+        return tags.place(blame.hand_on(original, self, memo), tags.device_of(self))
 
     return deepcopy
 
@@ -27,7 +27,7 @@ def rebuild(device: int, build: Any, args: Any) -> Any:
 def _reduce(tensor: Any) -> Any:
     device = tags.device_of(tensor)
     with cards.setting(in_kernel=True):
-        reduced = reductions.reduce_tensor(tensor)  # type: ignore[no-untyped-call]
+        reduced = blame.hand_on(reductions.reduce_tensor, tensor)
     return reduced if device < 0 else (rebuild, (device, *reduced))
 
 
@@ -47,7 +47,7 @@ def _wrapping(original: Any) -> Any:
 def _reraising(original: Any) -> Any:
     def reraise(self: Any) -> None:
         try:
-            original(self)
+            blame.hand_on(original, self)
         except Exception as error:
             frames, record = getattr(self, "torchmend", ([], None))
             setattr(error, crashes.INNER, frames)
@@ -59,8 +59,8 @@ def _reraising(original: Any) -> Any:
 
 
 def install() -> None:
-    torch.Tensor.__deepcopy__ = _deep_copying(torch.Tensor.__deepcopy__)  # type: ignore[method-assign]
+    torch.Tensor.__deepcopy__ = faults.entry(_deep_copying(torch.Tensor.__deepcopy__))  # type: ignore[method-assign]
     for kind in (torch.Tensor, torch.nn.Parameter):
-        ForkingPickler.register(kind, _reduce)
+        ForkingPickler.register(kind, faults.entry(_reduce))
     private.wrap("error_wrap", _wrapping)
     private.wrap("error_reraise", _reraising)

@@ -6,7 +6,7 @@ import sys
 from typing import Any, Callable, Optional
 
 from .. import boot, events
-from . import faults
+from . import blame, faults
 
 INNER = "_torchmend_frames"  # of the error that this one repeats, from a worker or a replica
 _SEEN = "_torchmend_reported"
@@ -45,7 +45,7 @@ def _watch(owner: Any, where: str) -> None:
 
         def watched() -> None:
             try:
-                run()
+                blame.hand_on(run)
             except Exception as error:
                 report(error, where)
                 raise
@@ -65,7 +65,7 @@ def _reporting_exit(leave: Callable[..., Any]) -> Callable[..., Any]:
     def exit(status: Any = None) -> Any:
         if status:
             report(sys.exc_info()[1])
-        return leave(status)
+        return blame.hand_on(leave, status)
 
     return exit
 

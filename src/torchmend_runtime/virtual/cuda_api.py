@@ -4,14 +4,18 @@ import collections
 import functools
 import sys
 import types
+import uuid
 from typing import Any, Dict, Tuple
 
 import torch
 
-from . import cards, faults, memory, private, rules, streams
+from . import blame, cards, faults, generators, memory, private, rules, streams
 from .settings import ALLOWANCE, CARDS
 
 _UNKNOWN_MEMORY = 80 << 30  # what a card of unstated size claims; nothing is refused on it
+_COUNTED = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
+_UNCOUNTED = ("allocation", "segment", "active", "inactive_split", "inactive_split_bytes")
+_POOLS = ("all", "small_pool", "large_pool")
 
 
 def _nothing(*_: Any, **__: Any) -> None:
@@ -36,7 +40,7 @@ def _properties(device: Any = None) -> Any:
         major=card.major,
         minor=card.minor,
         total_memory=_total(number),
-        uuid=f"virtual-{cards.visible()[number]}",
+        uuid=uuid.UUID(int=cards.visible()[number]),
         gcnArchName=card.name,
         # The tables do not have these, which only size kernels.
         multi_processor_count=80,
@@ -45,6 +49,18 @@ def _properties(device: Any = None) -> Any:
         warp_size=32,
         is_integrated=0,
         is_multi_gpu_board=0,
+        max_threads_per_block=1024,
+        shared_memory_per_block=48 << 10,
+        shared_memory_per_block_optin=48 << 10,
+        shared_memory_per_multiprocessor=64 << 10,
+        L2_cache_size=6 << 20,
+        clock_rate=1_500_000,
+        memory_clock_rate=5_000_000,
+        memory_bus_width=384,
+        pci_domain_id=0,
+        pci_bus_id=cards.visible()[number],
+        pci_device_id=0,
+        xcc_count=1,
     )
 
 
@@ -60,14 +76,23 @@ def _ledger(device: Any) -> memory.Ledger:
 
 def _nested_stats(device: Any = None) -> Dict[str, Any]:
     ledger = _ledger(device) if cards.is_initialised() else memory.Ledger(0)
-    amounts = {"all": {"current": ledger.used, "peak": ledger.recent_peak}}
-    return dict.fromkeys(("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"), amounts)
+    stats: Dict[str, Any] = dict.fromkeys(("num_alloc_retries", "num_ooms"), 0)
+    for name in (*_COUNTED, *_UNCOUNTED):
+        stats[name] = {pool: dict.fromkeys(("current", "peak", "allocated", "freed"), 0) for pool in _POOLS}
+    for name in _COUNTED:
+        stats[name]["all"].update(current=ledger.used, peak=ledger.recent_peak)
+    return stats
 
 
 def _memory_stats(device: Any = None) -> Dict[str, int]:
     stats: Dict[str, int] = collections.defaultdict(int)
-    for name, pools in _nested_stats(device).items():
-        stats.update({f"{name}.all.{when}": amount for when, amount in pools["all"].items()})
+    for name, value in _nested_stats(device).items():
+        if isinstance(value, dict):
+            stats.update(
+                {f"{name}.{pool}.{when}": value[pool][when] for pool in value for when in value[pool]}
+            )
+        else:
+            stats[name] = value
     return stats
 
 
@@ -83,7 +108,13 @@ def _memory_info(device: Any = None) -> Tuple[int, int]:
 
 def _touch(device: Any = None) -> None:
     """Synchronising takes the CPU too, in the releases that have `torch.cpu`."""
-    cards.parse(device) if device is not None else cards.initialise()
+    cards.initialise() if device is None or (type(device) is int and device < 0) else cards.parse(device)
+
+
+def _reading(device: Any = None) -> int:
+    """Of a sensor, for the script's log."""
+    cards.parse_card(device)
+    return 0
 
 
 def _graph(*_: Any, **__: Any) -> None:
@@ -95,11 +126,27 @@ def _timing_the_host(initialise: Any) -> Any:
 
     @functools.wraps(initialise)
     def without_cuda(self: Any, *args: Any, **kwargs: Any) -> None:
-        if kwargs.get("use_cpu", True):
-            kwargs.pop("use_cuda", None)
+        kwargs.pop("use_cuda", None)
+        if kwargs.get("use_device") == "cuda":
+            del kwargs["use_device"]
+        if "use_cpu" in kwargs:  # it must record something
+            kwargs["use_cpu"] = True
         initialise(self, *args[:1], *([False] if args[1:] else []), *args[2:], **kwargs)
 
     return without_cuda
+
+
+class _Runtime:
+    """`torch.cuda.cudart()`. Scripts use it to mark a stretch for NVIDIA's profilers, and to pin memory."""
+
+    cudaError = types.SimpleNamespace(success=0)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("cudaProfilerStart", "cudaProfilerStop", "cudaHostRegister", "cudaHostUnregister"):
+            return lambda *_: 0
+        if name.startswith("cuda"):
+            raise faults.limit("graph", f"torch.cuda.cudart().{name}")
+        raise blame.theirs(AttributeError(name))
 
 
 _PUBLIC = {
@@ -126,7 +173,15 @@ _PUBLIC = {
     "memory_summary": lambda device=None, abbreviated=False: f"{_ledger(device).used} bytes of tensors",
     "reset_peak_memory_stats": _reset_peak,
     "mem_get_info": _memory_info,
-    "utilization": lambda device=None: 0,
+    "device_memory_used": lambda device=None: _ledger(device).used + ALLOWANCE,
+    **dict.fromkeys(rules.names("utilization memory_usage temperature power_draw clock_rate"), _reading),
+    "get_allocator_backend": lambda: "native",
+    "get_per_process_memory_fraction": lambda device=None: 1.0,
+    "get_sync_debug_mode": lambda: 0,
+    "memory_snapshot": lambda *_, **__: [],
+    "list_gpu_processes": lambda device=None: f"GPU:{cards.parse_card(device)}\nno processes are running",
+    "cudart": _Runtime,
+    "check_error": _nothing,
     # Random numbers come from the CPU's generator, which the script seeds and saves as well.
     "get_rng_state": lambda device="cuda": torch.zeros(16, dtype=torch.uint8, device="cpu"),
     "initial_seed": torch.initial_seed,
@@ -142,17 +197,19 @@ _PUBLIC = {
 
 
 def install() -> None:
-    for home in ("", ".memory", ".random", ".graphs", ".nvtx", ".streams"):
+    for home in ("", ".memory", ".random", ".graphs", ".nvtx", ".streams", ".profiler"):
         module = sys.modules.get(f"torch.cuda{home}")
         for name, value in _PUBLIC.items():
             if hasattr(module, name):
-                setattr(module, name, private.distinct(value, name))
+                private.put(module, name, value)
     library: Any = torch
     if hasattr(torch.cuda, "CUDAGraph"):
         library.cuda.CUDAGraph.__new__ = _graph
     profile = library.autograd.profiler.profile
     profile.__init__ = _timing_the_host(profile.__init__)
-    library.Generator = streams.Generator
+    library.autograd.profiler.emit_nvtx.__enter__ = lambda self: self
+    library.autograd.profiler.emit_nvtx.__exit__ = _nothing
+    generators.install()
     library.backends.cuda.is_built = lambda: True
     library.backends.cudnn.is_acceptable = lambda tensor: False  # or an RNN asks cuDNN to lay out its weights
     accelerator = torch.device("cuda")

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import inspect
+import operator
 import os
 import sys
 import threading
@@ -11,7 +12,7 @@ from typing import Any, Dict, List, Optional
 import torch
 
 from .. import events
-from . import cards, faults, private, rules, tags
+from . import blame, cards, faults, private, rules, tags
 
 dist: Any = torch.distributed
 _ON_TENSORS = (
@@ -32,7 +33,7 @@ _calls = _Calls()
 
 def _publish(name: str, wrapper: Any) -> None:
     if hasattr(dist, name):
-        function = functools.wraps(getattr(dist, name))(wrapper(getattr(dist, name)))
+        function = functools.wraps(getattr(dist, name))(faults.entry(wrapper(getattr(dist, name))))
         setattr(dist, name, function)
         setattr(dist.distributed_c10d, name, function)
 
@@ -92,20 +93,20 @@ def _claim(device: int, group: Any) -> None:
         events.emit("rank-card", card=cards.visible()[device], group=os.environ.get("MASTER_PORT"))
 
 
-def _check(operator: str, tensor: Any, group: Any) -> None:
+def _check(name: str, tensor: Any, group: Any) -> None:
     device = tags.device_of(tensor)
     if device >= 0:
         _claim(device, group)
     elif _backend(group) == "nccl" and not cards.thread.in_backward:
         error = RuntimeError("No backend type associated with device type cpu")
-        raise rules.refuse(error, "nccl", operator, tensor)
+        raise rules.refuse(error, "nccl", name, tensor)
 
 
 def _average(function: Any, given: Dict[str, Any]) -> Any:
     """gloo cannot average in every release, nor whole numbers in any."""
     work = function(**{**given, "op": dist.ReduceOp.SUM})
     if work is not None:
-        work.wait()
+        blame.hand_on(work.wait)
     tensor = next(tags.tensors_in(given.values()))
     tensor.div_(
         dist.get_world_size(given.get("group")), rounding_mode=None if tensor.is_floating_point() else "trunc"
@@ -156,7 +157,8 @@ def _wrapping_model(original: Any) -> Any:
     @functools.wraps(original)
     def initialise(self: Any, module: Any, *args: Any, **kwargs: Any) -> None:
         group = kwargs.get("process_group")
-        for parameter in list(module.parameters())[:1] if dist.is_initialized() else ():
+        parameters = blame.hand_on(operator.methodcaller("parameters"), module)
+        for parameter in list(parameters)[:1] if dist.is_initialized() else ():
             _check("DistributedDataParallel", parameter, group)
         with cards.guessing(_home(module)):  # its buckets are made in C++
             original(self, module, *args, **kwargs)
@@ -189,5 +191,5 @@ def install() -> None:
         version = (2, 21, 5) if private.RELEASE >= (1, 10) else 2708
         sys.modules["torch.cuda.nccl"].__dict__["version"] = lambda: version
     model: Any = torch.nn.parallel.DistributedDataParallel
-    model.__init__ = _wrapping_model(model.__init__)
+    model.__init__ = faults.entry(_wrapping_model(model.__init__))
     private.wrap("ddp_buckets", _with_buckets)

@@ -74,7 +74,7 @@ def operator(module: str, name: str, real: Any, has_kernels: bool) -> Any:
             raise
 
     call.__name__ = name
-    return call
+    return faults.entry(call)
 
 
 def watched(module: Any, has_kernels: bool) -> Any:

@@ -10,14 +10,14 @@ import types
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any, Optional
 
-from . import faults
+from . import blame, faults
 from .settings import DECLARED, LIBRARIES, ROOT, STAND_INS
 
 _NAMES = {*DECLARED, *STAND_INS, *(os.path.basename(path).split(".")[0] for path in LIBRARIES)}
 
 
 def _extensions() -> Any:
-    importlib.import_module("torch")
+    blame.hand_on(importlib.import_module, "torch")
     return importlib.import_module(".extensions", __package__)
 
 
@@ -26,10 +26,11 @@ class Absent(types.ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
-            raise AttributeError(name)
+            raise blame.theirs(AttributeError(name))
         return _extensions().operator(self.__name__, name, None, True)
 
 
+@faults.entries
 class _Loader:
     def __init__(self, real: Optional[ModuleSpec] = None, has_kernels: bool = True) -> None:
         self._real, self._has_kernels = real, has_kernels
@@ -38,8 +39,8 @@ class _Loader:
         extensions = _extensions()
         if self._real is not None:
             try:
-                module = importlib.util.module_from_spec(self._real)
-                self._real.loader.exec_module(module)  # type: ignore[union-attr]
+                module = blame.hand_on(importlib.util.module_from_spec, self._real)
+                blame.hand_on(self._real.loader.exec_module, module)  # type: ignore[union-attr]
                 return extensions.watched(module, self._has_kernels)
             except ImportError as error:
                 if not self._has_kernels or "cannot open shared object" not in str(error):
@@ -82,8 +83,10 @@ class _Finder:
         if last not in _NAMES:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        found = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
-        real = next(filter(None, found), None)
+        found = (
+            blame.hand_on(one.find_spec, name, path, target) for one in later if hasattr(one, "find_spec")
+        )
+        real: Optional[ModuleSpec] = next(filter(None, found), None)
         if real is not None and isinstance(real.loader, ExtensionFileLoader):
             has_kernels = LIBRARIES.get(os.path.realpath(real.loader.path))
             if has_kernels is None:

@@ -5,7 +5,7 @@ from typing import Any, List, Optional, Sequence, Tuple
 
 import torch
 
-from . import cards, faults, memory, private, rules, streams, tags
+from . import blame, cards, faults, memory, private, rules, streams, tags
 from .tensors import move
 
 
@@ -47,6 +47,7 @@ def _check_chunks(sizes: List[int], cards_used: int, batch: int) -> None:
     )
 
 
+@blame.in_torchs_place
 def _scatter(
     tensor: Any, devices: Sequence[int], sizes: Optional[Sequence[int]], dim: int, _: Any
 ) -> List[Any]:
@@ -63,12 +64,28 @@ def _destination(device: Optional[int]) -> int:
     return cards.HOST if device == -1 else cards.ordinal(device)
 
 
+@blame.in_torchs_place
 def _gather(tensors: Sequence[Any], dim: int, destination: Optional[int]) -> Any:
     shapes = [list(tensor.shape) for tensor in tensors]
     if len({(*shape[:dim], *shape[dim:][1:]) for shape in shapes}) > 1:
         error = RuntimeError(f"Input tensor at index 1 has invalid shape: the replicas gave {shapes}")
         raise faults.fault("batch-split-mismatch", error, shapes=shapes)
     return torch.cat([move(tensor, _destination(destination)) for tensor in tensors], dim)
+
+
+@blame.in_torchs_place
+def _broadcast_out(tensor: Any, out: Sequence[Any]) -> List[Any]:
+    return [one.copy_(tensor) for one in out]
+
+
+@blame.in_torchs_place
+def _scatter_out(tensor: Any, out: Sequence[Any], dim: int, _: Any) -> List[Any]:
+    return [one.copy_(piece) for one, piece in zip(out, tensor.split([one.shape[dim] for one in out], dim))]
+
+
+@blame.in_torchs_place
+def _gather_out(tensors: Sequence[Any], out: Any, dim: int) -> Any:
+    return out.copy_(_gather(tensors, dim, tags.device_of(out)))
 
 
 def _reduce_add(
@@ -105,6 +122,9 @@ def install() -> None:
     private.replace("broadcast_coalesced", _broadcast_coalesced)
     private.replace("scatter", _scatter)
     private.replace("gather", _gather)
+    private.replace("broadcast_out", _broadcast_out)
+    private.replace("scatter_out", _scatter_out)
+    private.replace("gather_out", _gather_out)
     private.replace("reduce_add_coalesced", _reduce_add)
     private.replace("nccl_takes", lambda tensors: False)  # `comm.reduce_add` then copies and adds
     private.replace("copy_stream", _copy_stream)

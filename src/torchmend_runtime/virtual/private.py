@@ -9,6 +9,8 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 import torch
 
+from . import blame, faults
+
 _C: Any = torch._C
 RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 TensorBase: Any = torch.Tensor.__mro__[1]
@@ -37,6 +39,9 @@ _PLACES = {
     "broadcast_coalesced": "_C._broadcast_coalesced",
     "scatter": "_C._scatter",
     "gather": "_C._gather",
+    "broadcast_out": "_C._broadcast_out",
+    "scatter_out": "_C._scatter_out",
+    "gather_out": "_C._gather_out",
     "copy_stream": "nn.parallel._functions._get_stream nn.parallel.distributed._get_stream "
     "distributed.utils._get_stream",
     "reduce_add_coalesced": "nn.parallel._functions.comm.reduce_add_coalesced",
@@ -65,31 +70,36 @@ def _owners(role: str) -> Iterator[Tuple[Any, str]]:
             yield owner, name
 
 
-def distinct(value: Any, name: str) -> Any:
+def put(owner: Any, name: str, value: Any) -> None:
     """torch's compiler, which every optimiser imports, refuses one function under two names."""
-    if not isinstance(value, types.FunctionType):
-        return value
-    copy = types.FunctionType(value.__code__, value.__globals__, name, value.__defaults__, value.__closure__)
-    copy.__kwdefaults__ = value.__kwdefaults__
-    return copy
+    entry = faults.entry(value, getattr(owner, name, None))
+    if entry is not value:
+        entry.__name__ = name
+    setattr(owner, name, entry)
 
 
 def replace(role: str, value: Any) -> None:
     for owner, name in _owners(role):
-        setattr(owner, name, distinct(value, name))
+        put(owner, name, value)
 
 
 def wrap(role: str, wrapper: Callable[[Any], Any]) -> None:
     """Replaces each present thing of that role by `wrapper(thing)`."""
     for owner, name in _owners(role):
         if hasattr(owner, name):
-            setattr(owner, name, wrapper(getattr(owner, name)))
+            setattr(owner, name, faults.entry(wrapper(getattr(owner, name))))
 
 
 def stream_bases() -> Tuple[Any, Any]:
     """What a stream and an event must inherit for torch 2.3 to 2.5 to import its compiler."""
     bases = sys.modules.get("torch._streambase") if RELEASE < (2, 6) else None
     return getattr(bases, "_StreamBase", object), getattr(bases, "_EventBase", object)
+
+
+def allow_on_lazy_parameters(methods: Dict[str, Any]) -> None:
+    """A parameter that has no shape yet takes only listed methods, and the list holds torch's own."""
+    allowed = getattr(getattr(torch.nn.parameter, "UninitializedTensorMixin", None), "_allowed_methods", [])
+    allowed += [method for name, method in methods.items() if getattr(TensorBase, name, None) in allowed]
 
 
 def emulates_bfloat16() -> bool:
@@ -122,6 +132,7 @@ class _Nothing:
 
 
 no_overrides: Any = getattr(_C, "DisableTorchFunction", _Nothing)
+no_dispatch: Any = getattr(_C, "_DisableTorchDispatch", _Nothing)
 dense_storage = next(
     getattr(TensorBase, name)
     for name in ("untyped_storage", "_storage", "storage")
@@ -138,7 +149,7 @@ def storage_of(tensor: Any) -> Any:
     except RuntimeError:
         if _functorch and _functorch.is_functorch_wrapped_tensor(tensor):
             return storage_of(_functorch.get_unwrapped(tensor))
-        with getattr(_C, "_DisableTorchDispatch", _Nothing)():
+        with no_dispatch():
             if tensor.is_sparse:
                 return dense_storage(_sparse_values(tensor))
             if "sparse" in str(tensor.layout):
@@ -174,8 +185,15 @@ def builtin_homes() -> List[Any]:
         _C._nn,
         torch.nn.functional,
         through,
-        *map(_C.__dict__.get, ("_linalg", "_fft", "_special")),
+        *map(_C.__dict__.get, ("_linalg", "_fft", "_special", "_sparse")),
     ]
+
+
+def compare_recomputed_without_devices() -> None:
+    """From 2.1 a checkpoint compares what it recomputes with what was saved, before that had its tag."""
+    if RELEASE >= (2, 1):
+        checks = importlib.import_module("torch.utils.checkpoint")._allowed_determinism_checks_to_fns
+        checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
 
 
 def keep_from_sequences(kind: Any) -> None:
@@ -214,6 +232,22 @@ def builtins_in(home: Any) -> Dict[str, Any]:
 
 def _is_operator(name: str) -> bool:
     return hasattr(_C._VariableFunctions, name) or hasattr(_C._nn, name)
+
+
+# The default device, from 2.0
+
+
+def takes_default_device(function: Any) -> bool:
+    return function in sys.modules["torch.utils._device"]._device_constructors()
+
+
+def default_device() -> Any:
+    """That of `torch.set_default_device` or `with torch.device(...)`, if it has yet to see this call."""
+    context = getattr(sys.modules.get("torch.utils._device"), "DeviceContext", None)
+    for at in reversed(range(_C._len_torch_function_stack() if context else 0)):
+        if isinstance(_C._get_function_stack_at(at), context):  # type: ignore[arg-type]
+            return _C._get_function_stack_at(at).device
+    return None
 
 
 # Modes and the dispatcher, from 2.3
@@ -257,10 +291,6 @@ def pop_all_modes() -> None:
         pop_dispatch_mode()
 
 
-def takes_default_device(function: Any) -> bool:
-    return function in sys.modules["torch.utils._device"]._device_constructors()
-
-
 def schema_of(operator: Any) -> Any:
     return operator._schema
 
@@ -288,7 +318,7 @@ def no_cpu_autocast() -> Any:
 
 
 def in_functorch() -> bool:
-    return bool(_C._are_functorch_transforms_active())
+    return bool(getattr(_C, "_are_functorch_transforms_active", bool)())
 
 
 def cpu_fuses_attention(*args: Any, **kwargs: Any) -> bool:
@@ -298,4 +328,4 @@ def cpu_fuses_attention(*args: Any, **kwargs: Any) -> bool:
 def saved_or_none(context: Any) -> Optional[Tuple[Any, ...]]:
     """A custom function's saved tensors, unless reading them would run a hook or fail."""
     raw = getattr(context, "_raw_saved_tensors", None)
-    return None if raw else context.saved_tensors
+    return None if raw else blame.hand_on(getattr, context, "saved_tensors")

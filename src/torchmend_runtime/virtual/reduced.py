@@ -6,11 +6,11 @@ inside the backward pass is seen, so memory is not counted.
 
 import functools
 import sys
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import torch
 
-from . import cards, extensions, private, rules, tags, tensors
+from . import blame, cards, extensions, faults, generators, private, rules, tags, tensors
 from .cards import HOST, thread
 from .rules import Operand
 
@@ -30,15 +30,16 @@ _FIRST_DECIDES = rules.FIRST_DECIDES | rules.names(
     "view_as expand_as reshape_as resize_as new_tensor new result_type tensor_split "
     "split_with_sizes _pad_packed_sequence ctc_loss map_ apply_"
 )
+_IMPORTERS = ("torch.nn.", "torch.utils.data.", "torch.linalg", "torch.fft", "torch.special", "torch.sparse")
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _ARITHMETIC = rules.names("add sub mul div truediv iadd isub imul idiv itruediv")
-_FACTORIES = rules.FACTORIES | rules.names("tensor as_tensor normal")
+_FACTORIES = rules.FACTORIES | rules.names("tensor as_tensor normal scalar_tensor sparse_coo_tensor")
 
 
 def _operands(name: str, args: Sequence[Any], kwargs: Dict[str, Any]) -> List[Operand]:
     if name in rules.FACTORIES:
         args, kwargs = (), {"out": kwargs.get("out")}
-    if name in _RECURRENT and isinstance(args[1], _Tensor) and args[1].dtype == torch.int64:
+    if name in _RECURRENT and args[1:] and isinstance(args[1], _Tensor) and args[1].dtype == torch.int64:
         args = (args[0], *args[2:])  # the batch sizes of a packed sequence stay on the CPU
     is_indexing = name in ("__getitem__", "__setitem__") or name in rules.INDEXING
     found = [
@@ -86,7 +87,7 @@ def _compute(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, An
     except (RuntimeError, IndexError) as error:
         if name in ("__getitem__", "__setitem__"):
             rules.check_values("index", (args[0], _subscript(args[1])))
-        if rules.lacks_half_kernel(error):
+        if rules.lacks_half_kernel(error) and "dtype" not in kwargs:
             result = rules.in_float32(function, args, kwargs)
             return args[0].copy_(result) if rules.writes_first(name) else result
         if rules.lacks_cpu_kernel(error):
@@ -94,35 +95,59 @@ def _compute(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, An
         raise
 
 
+def _default_for(name: str, args: Sequence[Any], has_tensors: bool) -> Tuple[Any, Optional[str]]:
+    """The device that a call without `device=` makes its tensor on, and the setting that says so."""
+    device = private.default_device() if private.RELEASE >= (2, 0) and name != "normal" else None
+    if device is not None:
+        return device, "device"
+    if name in ("tensor", "as_tensor"):  # the tensors in a list are read as numbers
+        has_tensors = bool(args) and isinstance(args[0], _Tensor)
+    return ("cuda", "tensor type") if tensors.Default.on_card and not has_tensors else (None, None)
+
+
 def _call(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
+    try:
+        result, default = _run(name, function, args, kwargs)
+        generator = generators.given(name, args, kwargs)
+        if generator is not None and isinstance(result, _Tensor):
+            generators.check(name, generator, tags.device_of(result), result, default)
+    except Exception as error:
+        faults.examine(error)
+        raise
+    return result
+
+
+def _run(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Tuple[Any, Optional[str]]:
     with private.no_overrides():
         operands = _operands(name, args, kwargs)
         tagged = any(tag is not None for _, _, tag in operands)
         device = _device_for(name, operands) if tagged else HOST
     forced: Optional[int] = None
-    if kwargs.get("device") is not None:
-        forced = cards.parse(kwargs["device"])
-        if forced is not None:
-            kwargs["device"] = cards.CPU
-    elif name in _FACTORIES and tensors.Default.on_card and not operands:
-        forced = cards.ordinal()
+    asked, default = kwargs.get("device"), None
+    if asked is None and name in _FACTORIES:
+        asked, default = _default_for(name, args, bool(operands))
+    if asked is not None:
+        forced = cards.parse(asked)
+        if default != "tensor type":  # some old overloads take no device
+            kwargs["device"] = asked if forced is None else cards.CPU
     elif name in ("tensor", "as_tensor") and not isinstance((args or [None])[0], _Tensor):
         device = HOST  # the numbers in a list are read one by one
     pinned = kwargs.get("pin_memory") and kwargs.pop("pin_memory")
     if device < 0 and (forced is None or forced < 0) and not pinned and not (tagged and forced == HOST):
-        return function(*args, **kwargs)
+        return function(*args, **kwargs), default
     if cards.in_bad_fork():
         cards.initialise()
     home = device if forced is None else forced
-    rules.check_call(name, home, args, kwargs)
+    if name == "_pack_padded_sequence":
+        rules.check_lengths(args, kwargs)
     result = _compute(name, function, args, kwargs)
     if name in ("as_tensor", "asarray"):  # it may have given back its argument, or share an array's memory
-        return tensors.move(result, home)
+        return tensors.move(result, home), default
     made = [result[0]] if name in ("_pack_padded_sequence", "_pad_packed_sequence") else [result]
     for at, tensor in enumerate(tags.tensors_in(made)):
         if tags.tag_of(tensor) is None and not any(tensor is one for _, one, _ in operands):
             tags.place(tensor, tags.device_of(args[0][at]) if name.startswith("_foreach_") else home)
-    return tensors.pin(result) if pinned else result
+    return (tensors.pin_new(result, name) if pinned else result), default
 
 
 def _wrapped(name: str, function: Any) -> Any:
@@ -157,7 +182,7 @@ def _builtin_named(name: str) -> _Builtin:
 
 def _gradient(tensor: Any) -> Any:
     """It was made where nothing is seen, and lies where its tensor does."""
-    gradient = _real_gradient.__get__(tensor)
+    gradient = blame.hand_on(_real_gradient.__get__, tensor)
     return gradient if gradient is None else tags.place(gradient, tags.device_of(tensor))
 
 
@@ -171,9 +196,9 @@ def _hooking(register: Any) -> Any:
 
         def placed(gradient: Any) -> Any:
             with cards.guessing(device):
-                return hook(gradient if gradient is None else tags.place(gradient, device))
+                return blame.hand_on(hook, gradient if gradient is None else tags.place(gradient, device))
 
-        return register(self, placed)
+        return blame.hand_on(register, self, placed)
 
     return register_hook
 
@@ -200,7 +225,7 @@ def _hooking_modules(register: Any) -> Any:
 def _placing_gradients(grad: Any) -> Any:
     @functools.wraps(grad)
     def placed(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = (inputs,) if isinstance(inputs, _Tensor) else tuple(inputs)
+        inputs = (inputs,) if isinstance(inputs, _Tensor) else blame.hand_on(tuple, inputs)
         found = zip(grad(outputs, inputs, *args, **kwargs), inputs)
         return tuple(one if one is None else tensors.move(one, tags.device_of(of)) for one, of in found)
 
@@ -211,7 +236,7 @@ def _looking_up(find: Any) -> Any:
     """`torch.ops`, through which torchvision and other libraries call their operators."""
 
     def found(name: str) -> Any:
-        entry = find(name)
+        entry = blame.hand_on(find, name)
         operator, *rest = entry if isinstance(entry, tuple) else (entry,)
         if operator is None or name.startswith("profiler::"):
             return entry
@@ -236,7 +261,7 @@ def _local_batch_norm(self: Any, input: Any) -> Any:
         raise rules.refuse(
             ValueError("SyncBatchNorm expected input tensor to be on GPU"), "nccl", "SyncBatchNorm", input
         )
-    return torch.nn.BatchNorm2d.forward(self, input)
+    return blame.hand_on(torch.nn.BatchNorm2d.forward, self, input)
 
 
 def install() -> None:
@@ -244,8 +269,8 @@ def install() -> None:
         for name, function in private.builtins_in(home).items() if home else ():
             if function.__name__ not in _LEFT_ALONE:
                 setattr(home, name, _builtins.setdefault(function, _Builtin(function.__name__, function)))
-    for module in [one for name, one in sys.modules.items() if name.startswith("torch.nn.") and one]:
-        # `weight_norm` has imported its operator by name, and RNNs choose theirs from a table.
+    for module in [one for name, one in sys.modules.items() if name.startswith(_IMPORTERS) and one]:
+        # `weight_norm` and `random_split` import their operators by name, and RNNs keep theirs in a table.
         for table in (vars(module), *(value for value in vars(module).values() if type(value) is dict)):
             known = {key: one for key, one in table.items() if type(one) is type(len) and one in _builtins}
             table.update({key: _builtins[one] for key, one in known.items()})
@@ -266,6 +291,7 @@ def install() -> None:
         setattr(torch.nn.Module, name, _hooking_modules(getattr(torch.nn.Module, name)))
     library.autograd.grad = _placing_gradients(torch.autograd.grad)
     library.nn.SyncBatchNorm.forward = _local_batch_norm
+    private.compare_recomputed_without_devices()
     private.wrap("operator_lookup", _looking_up)
     private.wrap("script_call", lambda call: _wrapped("map_", call))
     if "torch.cuda.amp" in sys.modules and hasattr(library.cuda.amp, "GradScaler"):

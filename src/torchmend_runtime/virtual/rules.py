@@ -109,19 +109,15 @@ def without_indices(operator: str, operands: Sequence[Operand]) -> List[Operand]
     return [operands[0], *(one for one in operands[1:] if one[0] != "indices" and one[1].dim())]
 
 
-def check_call(operator: str, device: int, args: Sequence[Any], kwargs: Dict[str, Any]) -> None:
-    """The arguments that are gone, or look alike, by the time an operator is dispatched."""
-    generator = kwargs.get("generator")
-    if generator is not None and (generator.device.type == "cuda") != (device >= 0):
-        wanted, found = ("cuda", "cpu") if device >= 0 else ("cpu", "cuda")
-        error = RuntimeError(f"Expected a '{wanted}' device type for generator but found '{found}'")
-        raise faults.fault(MIXED, error, rule="generator", operator=operator, tensors=[], wanted=wanted)
-    if operator == "_pack_padded_sequence" and private.RELEASE >= (1, 7) and tags.device_of(args[1]) >= 0:
-        where = cards.name(tags.device_of(args[1]))
+def check_lengths(args: Sequence[Any], kwargs: Dict[str, Any]) -> None:
+    """Those of a sequence that is being packed."""
+    lengths = args[1] if len(args) > 1 else kwargs.get("lengths")
+    if private.RELEASE >= (1, 7) and tags.first_card([lengths]) >= 0:
+        where = cards.name(tags.first_card([lengths]))
         error = RuntimeError(
             f"'lengths' argument should be a 1D CPU int64 tensor, but got 1D {where} Long tensor"
         )
-        raise refuse(error, "lengths", operator, args[1])
+        raise refuse(error, "lengths", "_pack_padded_sequence", lengths)
 
 
 def _bad_subscript(tensor: Any, indices: Sequence[Any]) -> Optional[checks.Violation]:
@@ -165,7 +161,12 @@ def check_values(operator: str, args: Sequence[Any]) -> None:
     """Raises, at the true line, what the kernel of an operator in ASSERTING would assert on."""
     try:
         found = _violation(operator, args)
-    except (IndexError, TypeError):  # wrong in a way that torch itself words better
+    except (
+        AttributeError,
+        IndexError,
+        RuntimeError,
+        TypeError,
+    ):  # wrong in a way that torch itself words better
         return
     if found:
         error = cards.CudaError(f"CUDA error: device-side assert triggered\n({found.message})")

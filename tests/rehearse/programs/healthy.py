@@ -93,6 +93,15 @@ def what_may_cross_devices():
 
 
 @case()
+def a_number_goes_where_cpu_indices_say():
+    x = torch.ones(3, 2).cuda().requires_grad_()
+    y = x * 2
+    y[[0]], y[:, torch.tensor([-1])], y[torch.eye(3, 2) > 0] = 5, 6.0, True
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([[1, 6], [2, 1], [2, 6]], [[0, 0], [2, 0], [2, 0]])
+
+
+@case()
 def gradients_go_home():
     host, far = torch.ones(2, requires_grad=True), torch.ones(2, device=SECOND, requires_grad=True)
     number = torch.tensor(2.0, requires_grad=True)
@@ -160,7 +169,8 @@ def saving_and_loading():
             file = io.BytesIO()
             torch.save({"x": torch.arange(3.0).cuda(1)}, file, **how)
             file.seek(0)
-            loaded = torch.load(file, map_location=place)["x"]
+            trusted = {"weights_only": False} if how and RELEASE >= (2, 6) else {}  # 2.16 insists on it
+            loaded = torch.load(file, map_location=place, **trusted)["x"]
             assert (loaded.device, loaded.tolist()) == (device, [0, 1, 2]), (how, place, loaded)
 
 
@@ -356,8 +366,9 @@ def _scriptable(x):
 @case()
 def torchscript():
     x = torch.ones(2, device=SECOND, requires_grad=True)
-    (torch.jit.script(_scriptable)(x) * x).sum().backward()
-    assert torch.jit.script(net().cuda(1))(torch.ones(1, 4).cuda(1)).device == x.grad.device == SECOND
+    script = getattr(torch.jit, "script", None) or torch.jit._script.script  # 2.16 dropped the public name
+    (script(_scriptable)(x) * x).sum().backward()
+    assert script(net().cuda(1))(torch.ones(1, 4).cuda(1)).device == x.grad.device == SECOND
 
 
 @case((2, 3))

@@ -57,7 +57,10 @@ def good_values_give_the_same_results():
 def scripting_and_tracing_still_work():
     table = nn.Embedding(10, 4)
     with guard():
-        for compiled in (torch.jit.script(table), torch.jit.trace(table, long([1]))):
+        # torch 2.16 dropped the public names.
+        script = getattr(torch.jit, "script", None) or torch.jit._script.script
+        trace = getattr(torch.jit, "trace", None) or torch.jit._trace.trace
+        for compiled in (script(table), trace(table, long([1]))):
             assert torch.equal(compiled(long([3])), table.weight[3:4])
 
 

@@ -6,7 +6,7 @@ import functools
 import threading
 from typing import Any, Iterator
 
-from .. import backward, cards, private, tags
+from .. import backward, blame, cards, private, tags
 from ..settings import SHAPES_ONLY
 from . import autocast, calls, kernels, operators
 
@@ -22,7 +22,7 @@ def _in_thread(run: Any) -> Any:
     def switched_on(self: Any) -> None:
         _switch_on()
         try:
-            run(self)
+            blame.hand_on(run, self)
         finally:
             private.pop_all_modes()
 

@@ -1,10 +1,12 @@
 """The function mode: which device did the caller mean? It leaves the answer in `cards.thread`."""
 
+import functools
+from numbers import Number
 from typing import Any, Dict, Optional, Sequence
 
 import torch
 
-from .. import cards, faults, private, rules, tags, tensors
+from .. import blame, cards, faults, generators, private, rules, tags, tensors
 from ..cards import HOST, thread
 from ..private import TensorBase
 from . import autocast
@@ -25,6 +27,7 @@ _UNTOUCHED = {
 }
 _FROM_DATA = {torch.tensor, torch.as_tensor, torch.asarray, TensorBase.new_tensor, TensorBase.new}
 _FACTORIES = {getattr(torch, name) for name in rules.FACTORIES}
+_BY_POSITION = generators.TAKE_ONE_BY_POSITION
 
 
 class _AsNumber(torch.autograd.Function):
@@ -38,11 +41,15 @@ class _AsNumber(torch.autograd.Function):
     def backward(ctx: Any, gradient: Any) -> Any:
         return tensors.move(gradient, HOST)
 
+    @staticmethod
+    def jvp(ctx: Any, tangent: Any) -> Any:
+        return tangent.view_as(tangent)
+
 
 def _as_number(value: Any) -> Any:
-    if isinstance(value, _Tensor) and value.requires_grad and not value.dim() and tags.device_of(value) < 0:
-        return _AsNumber.apply(value)  # type: ignore[no-untyped-call]
-    return value
+    with _no_overrides():  # a lazy module's parameter refuses to be asked
+        is_number = isinstance(value, _Tensor) and value.requires_grad and not value.dim()
+    return _AsNumber.apply(value) if is_number and tags.device_of(value) < 0 else value  # type: ignore[no-untyped-call]
 
 
 def _from_data(function: Any, args: Any, kwargs: Any, device: int) -> Any:
@@ -73,11 +80,44 @@ def _crossing(name: str, args: Sequence[Any]) -> Sequence[Any]:
     return (*args[:kept], *map(_as_number, args[kept:]))
 
 
-def _takes_default_type(function: Any) -> bool:
-    return function in _FACTORIES or function is torch.normal or private.takes_default_device(function)
+def _as_index_put(args: Sequence[Any]) -> Sequence[Any]:
+    """For `tensor[indices] = number`, torch takes a short cut if all is on one device, as it seems to be."""
+    tensor, index, value = args
+    parts = index if isinstance(index, tuple) else (index,)
+    is_basic = all(type(part) in (int, slice) or part is None or part is Ellipsis for part in parts)
+    if is_basic or not isinstance(value, Number) or tensor.is_quantized:
+        return args
+    number = functools.partial(torch.scalar_tensor, dtype=tensor.dtype, device=_TRANSLATED)
+    return tensor, index, blame.hand_on(number, value)
+
+
+def _awaits_default(function: Any) -> bool:
+    """Whether the call will come back through `with_default_device`."""
+    return private.takes_default_device(function) and private.default_device() is not None
+
+
+def _takes_default_type(function: Any, args: Sequence[Any], has_tensors: bool) -> bool:
+    if function in (torch.tensor, torch.as_tensor):  # the tensors in a list are read as numbers
+        return not (args and isinstance(args[0], _Tensor))
+    is_maker = function in _FACTORIES or function is torch.normal or private.takes_default_device(function)
+    return is_maker and not has_tensors
 
 
 def handle(function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
+    name = getattr(function, "__name__", "")
+    generator = generators.given(name, args, kwargs) if kwargs or name in _BY_POSITION else None
+    result = _call(name, function, args, kwargs)
+    asked = kwargs.get("device")
+    if generator is not None and asked is not _TRANSLATED and isinstance(result, _Tensor):
+        tag = tags.tag_of(result)
+        if tag is None or not tag.soft:
+            is_by_type = asked is None and function in _FACTORIES
+            default = "device" if thread.defaulted else "tensor type" if is_by_type else None
+            generators.check(name, generator, tag.device if tag else HOST, result, default)
+    return result
+
+
+def _call(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
     lead, crosses = None, False
     is_factory = function in _FACTORIES
     with _no_overrides():
@@ -95,6 +135,8 @@ def handle(function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
     forced: Optional[int] = None
     pinned = False
     asked = kwargs.get("device")
+    if asked is None and (tensors.Default.on_card or kwargs.get("pin_memory")) and _awaits_default(function):
+        return function(*args, **kwargs)
     if asked is not None:
         if asked is _TRANSLATED:
             return function(*args, **kwargs)
@@ -102,14 +144,12 @@ def handle(function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
         if forced is None:
             return function(*args, **kwargs)
         kwargs = {**kwargs, "device": _TRANSLATED}
-    elif tensors.Default.on_card and lead is None and not crosses and _takes_default_type(function):
+    elif tensors.Default.on_card and _takes_default_type(function, args, crosses or lead is not None):
         forced = cards.ordinal()
     if kwargs.get("pin_memory"):
         pinned, kwargs = True, {**kwargs, "pin_memory": False}
     ambient = HOST if lead is None else lead.device
     device = ambient if forced is None else forced
-    if kwargs.get("generator") is not None and (asked is not None or lead or crosses):
-        rules.check_call(function.__name__, device, args, kwargs)
     if lead is None and forced is None and not pinned and not thread.guessing:
         return function(*args, **kwargs)
 
@@ -120,13 +160,14 @@ def handle(function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
             kwargs,
             device if forced is not None or (args and isinstance(args[0], _Tensor)) else HOST,
         )
-        return tensors.pin(made) if pinned else made
-    name = getattr(function, "__name__", "")
+        return tensors.pin_new(made, name) if pinned else made
     if lead is not None:
-        if crosses and torch.is_grad_enabled():
+        if crosses and torch.is_grad_enabled() and not private.in_functorch():
             args = _crossing(name, args)
         if name == "_pack_padded_sequence":
-            rules.check_call(name, device, args, kwargs)
+            rules.check_lengths(args, kwargs)
+        elif name == "__setitem__" and private.RELEASE >= (2, 15):
+            args = _as_index_put(args)
         elif name == "ctc_loss":  # it moves its labels and lengths itself, in C++
             args = [tensors.move(one, device) if isinstance(one, _Tensor) else one for one in args]
     before = thread.ambient, thread.forced
@@ -140,7 +181,7 @@ def handle(function: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
         thread.ambient, thread.forced = before
     if isinstance(result, _Tensor):
         if pinned:
-            return tensors.pin(result)
+            return tensors.pin_new(result, name)
         tag = tags.tag_of(result)
         if tag is not None and tag.soft and not (lead and lead.soft):
             tag.soft = False
@@ -158,9 +199,14 @@ class _Calls(_Base):  # type: ignore[misc,valid-type]
         if function in _UNTOUCHED or thread.in_kernel:
             return function(*args, **(kwargs or {}))
         if function is torch.device:  # a CPU build knows no accelerator that a bare number could mean
-            is_number = len(args) == 1 and type(args[0]) is int
-            return function("cuda", *args) if is_number else function(*args, **(kwargs or {}))
-        return handle(function, args, kwargs or {})
+            given = (*args, *(kwargs or {}).values())
+            is_number = len(given) == 1 and tensors.is_number(given[0])
+            return function("cuda", *given) if is_number else function(*args, **(kwargs or {}))
+        try:
+            return handle(function, args, kwargs or {})
+        except Exception as error:
+            faults.examine(error)
+            raise
 
 
 MODE = _Calls()
@@ -170,5 +216,6 @@ def with_default_device(context: Any, function: Any, types: Any, args: Any = (),
     """The mode of `with torch.device(...)` may lie below ours, and would name a real card."""
     kwargs = kwargs or {}
     if private.takes_default_device(function) and kwargs.get("device") is None:
-        return handle(function, args, {**kwargs, "device": context.device})
+        with cards.setting(defaulted=True):
+            return handle(function, args, {**kwargs, "device": context.device})
     return function(*args, **kwargs)

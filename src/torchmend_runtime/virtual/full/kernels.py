@@ -4,7 +4,7 @@ from typing import Any, Dict, List, Optional, Tuple
 
 import torch
 
-from .. import cards, private, tags
+from .. import blame, cards, private, tags
 from . import operators
 from .attention import attention
 from .autocast import library
@@ -12,6 +12,7 @@ from .autocast import library
 _dropout = private.composite_of(torch.ops.aten.dropout.default)
 
 
+@blame.in_torchs_place
 def dropout(tensor: Any, p: float, train: bool) -> Any:
     """A card keeps a mask of bytes, where the CPU keeps one of floats."""
     with private.no_overrides():
@@ -31,11 +32,13 @@ def _other_axes(tensor: Any) -> List[int]:
     return [0, *range(2, tensor.dim())]
 
 
+@blame.in_torchs_place
 def _stats(x: Any, eps: float) -> Tuple[Any, Any]:
     variance, mean = torch.var_mean(x.float(), _other_axes(x), correction=0)
     return mean, (variance + eps).rsqrt()
 
 
+@blame.in_torchs_place
 def _gather_stats(
     x: Any,
     means: Any,
@@ -56,11 +59,13 @@ def _gather_stats(
     return mean, (variance + eps).rsqrt()
 
 
+@blame.in_torchs_place
 def _normalise(x: Any, weight: Any, bias: Any, mean: Any, scale: Any, eps: float) -> Any:
     result = (x - _per_channel(mean, x)) * _per_channel(scale if weight is None else scale * weight, x)
     return (result if bias is None else result + _per_channel(bias, x)).to(x.dtype)
 
 
+@blame.in_torchs_place
 def _reduce_gradient(gradient: Any, x: Any, mean: Any, scale: Any, weight: Any, *_: bool) -> Tuple[Any, ...]:
     total = gradient.float().sum(_other_axes(x))
     centred = (gradient * (x - _per_channel(mean, x))).sum(_other_axes(x))
@@ -68,6 +73,7 @@ def _reduce_gradient(gradient: Any, x: Any, mean: Any, scale: Any, weight: Any, 
     return total, centred, (centred * scale).to(dtype), total.to(dtype, copy=True)
 
 
+@blame.in_torchs_place
 def _input_gradient(
     gradient: Any, x: Any, mean: Any, scale: Any, weight: Any, total: Any, centred: Any, counts: Any
 ) -> Any:

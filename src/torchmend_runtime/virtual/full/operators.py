@@ -117,8 +117,8 @@ def compute(rule: Rule, device: int, operands: Sequence[Operand], args: Any, kwa
 def _foreach(rule: Rule, operands: List[Operand], args: Any, kwargs: Any) -> Any:
     """Each position in the lists has a device of its own."""
     homes = {(tag.device, tag.soft) if tag else (HOST, False) for _, _, tag in operands}
-    if len(homes) == 1:
-        places = [homes.pop()] * len(args[0])
+    if len(homes) == 1 or any(type(value) in (list, tuple) and len(value) < len(args[0]) for value in args):
+        places = [max(homes, default=(HOST, False))] * len(args[0])
     else:
         places = []
         for at in range(len(args[0])):
@@ -213,6 +213,9 @@ class _Operators(_Base):  # type: ignore[misc,valid-type]
             try:
                 thread.in_kernel = True
                 return _run(rule, args, kwargs)
+            except Exception as error:  # TorchScript and other C++ callers pass on only its text
+                faults.examine(error)
+                raise
             finally:
                 thread.in_kernel = before
 
