@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -65,6 +66,8 @@ class _Commands(Command, click.Group):
             raise usage.unknown_command(args[0], _COMMANDS)
         if not (ctx.resilient_parsing or _has_working_folder()):
             raise InputError(_NO_WORKING_FOLDER)
+        if args[0] != "run":  # which hands a closed stream on to its job
+            sys.stdout, sys.stderr = (one or io.TextIOWrapper(io.BytesIO()) for one in (sys.stdout, sys.stderr))
         return super().resolve_command(ctx, args)
 
 
