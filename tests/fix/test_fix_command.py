@@ -79,11 +79,15 @@ def test_a_torch_too_new_for_this_python_stands_for_a_new_environment(cli, tmp_p
     assert (data["facts"]["python"], len(data["changes"])) == ("3.10", 2)
 
 
-def test_a_terminal_gets_no_escapes_from_the_source(fix, tmp_path, monkeypatch):
-    write(tmp_path, {"train.py": "from torch._six import inf  # \x1b[2J\n"})
-    assert "\x1b" in fix()[1]
+def test_a_terminal_gets_no_escapes_or_secrets_from_the_source(fix, tmp_path, monkeypatch):
+    source = 'from torch._six import inf  # \x1b[2J\nlogin("hf_abcdefghijklmnop")  # \x9b\x07\b\u202e\n'
+    write(tmp_path, {"train.py" if os.name == "nt" else "\x1b]0;title\x07\x9b.py": source})
+    assert set(source.splitlines()) <= {line[1:] for line in fix()[1].splitlines()}
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "+from math import inf  #  [2J\n" in fix()[1]
+    for options in ([], ["--format", "json"], ["--format", "markdown"], ["--apply"], ["--undo"]):
+        shown = "".join(fix(*options)[1:])
+        assert shown.replace("\n", "").isprintable() and "hf_abcdefghijklmnop" not in shown
 
 
 def test_a_package_of_unknown_release_is_named(fix, tmp_path):

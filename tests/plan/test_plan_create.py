@@ -1,11 +1,13 @@
 """`--create` makes a new environment, or leaves nothing behind."""
 
+import signal
 import subprocess
 import sys
 import zipfile
 from dataclasses import replace
 
 import pytest
+from interrupting import in_child, needs_fork
 from plan_support import machine, planned, write
 
 from torchmend.model.errors import InputError
@@ -58,6 +60,15 @@ def test_a_failed_install_leaves_no_folder(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"`uv pip install .* failed with status 3"):
         create(small_plan("absent"), tmp_path / "env", PlanOptions(installer="uv"))
     assert not (tmp_path / "env").exists()
+
+
+@needs_fork
+def test_an_install_that_is_terminated_leaves_no_folder(tmp_path, monkeypatch):
+    write(tmp_path, {"bin/uv": "#!/bin/sh\nkill -TERM $PPID\n"})
+    (tmp_path / "bin/uv").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    status = in_child(lambda: create(small_plan("absent"), tmp_path / "env", PlanOptions(installer="uv")))
+    assert (status, (tmp_path / "env").exists()) == (-signal.SIGTERM, False)
 
 
 def test_an_existing_folder_is_never_touched(tmp_path):

@@ -16,6 +16,7 @@ from torchmend._version import __version__
 from torchmend.cli import output, usage
 from torchmend.cli.command import Command
 from torchmend.model.errors import InputError
+from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
 from torchmend.report.language import LANGUAGES, speaker
 
@@ -52,6 +53,14 @@ def _refused(error: OSError) -> Text:
     return Text("cannot use `{path}`: {reason}", path=error.filename, reason=error.strerror)
 
 
+def _show_traceback() -> None:
+    """It may quote the user's text."""
+    import traceback
+
+    with suppress(OSError):
+        click.echo("\n".join(map(printable, hide(traceback.format_exc()).splitlines())), err=True)
+
+
 class _Commands(Command, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -67,7 +76,9 @@ class _Commands(Command, click.Group):
         if not (ctx.resilient_parsing or _has_working_folder()):
             raise InputError(_NO_WORKING_FOLDER)
         if args[0] != "run":  # which hands a closed stream on to its job
-            sys.stdout, sys.stderr = (one or io.TextIOWrapper(io.BytesIO()) for one in (sys.stdout, sys.stderr))
+            sys.stdout, sys.stderr = (
+                one or io.TextIOWrapper(io.BytesIO()) for one in (sys.stdout, sys.stderr)
+            )
         return super().resolve_command(ctx, args)
 
 
@@ -118,6 +129,6 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         if isinstance(error, OSError) and error.strerror:
             complain(_refused(error))
         else:
-            sys.excepthook(*sys.exc_info())
+            _show_traceback()
             complain(Text("this is a fault in torchmend; please report it"))
     sys.exit(2)

@@ -13,12 +13,13 @@ from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_plan
 from torchmend.model import shell
 from torchmend.model.plan import Installer
+from torchmend.model.secrets import hide
 from torchmend.model.text import Text
 from torchmend.report import plan as rendering
 
 
 def _announce(words: Sequence[str]) -> None:
-    click.echo(f"$ {shell.local_command(*words)}", err=True)
+    click.echo(f"$ {hide(shell.local_command(*words))}", err=True)
 
 
 @click.command(

@@ -8,6 +8,7 @@ from typing import Any
 
 from torchmend.model.edits import Change, FixReport
 from torchmend.model.findings import Location
+from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
 from torchmend.model.undo import UndoReport
 from torchmend.report import as_json, markup, words
@@ -60,8 +61,8 @@ def _shown(diff: bytes) -> str:
 
 
 def diff_lines(report: FixReport) -> list[str]:
-    """For reading, not for applying: a file's own encoding and control characters are gone."""
-    lines = _shown(report.diff).replace("\r\n", "\n").removesuffix("\n").split("\n")
+    """For reading, not for applying: secrets, control characters and a file's own encoding are gone."""
+    lines = hide(_shown(report.diff).replace("\r\n", "\n")).removesuffix("\n").split("\n")
     return [printable(line.expandtabs(4)) for line in lines] if report.diff else []
 
 
