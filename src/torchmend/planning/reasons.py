@@ -69,7 +69,7 @@ def _obstacle(request: Request, target: str, merit: Merit) -> str:
 def _newest_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
     newest = horizon.newest("torch")
     if candidate.build.basis == "presumed":
-        return Text("or any later release, since {obstacle}", obstacle=_obstacle(request, newest, merit))
+        return Text("or any later release, since none up to {newest} is known to suit", newest=newest)
     if major_minor(candidate.build.torch) == major_minor(newest):
         return Text("the newest release in the tables that suits")
     obstacle = _obstacle(request, newest, merit)

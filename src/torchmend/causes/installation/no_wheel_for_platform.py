@@ -90,7 +90,8 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                "use a 64-bit Python that the release supports; for a `+cu` version, add `-f "
+                "use a 64-bit Python that the release supports; for a version such as `+cu126`, add "
+                "`--extra-index-url https://download.pytorch.org/whl/cu126`, or before torch 1.11 `-f "
                 "https://download.pytorch.org/whl/torch_stable.html`"
             )
         ),
