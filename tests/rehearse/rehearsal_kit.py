@@ -21,7 +21,7 @@ from torchmend.launch.events import EventReader
 from torchmend.launch.process import environment
 from torchmend.model.rehearsal import ALLOWANCE, Ending, VirtualCard
 
-CARD = "RTX 2080 Ti"  # every torch from 1.4 to 2.14 has kernels for it
+CARD = "RTX 2080 Ti"  # every torch from 1.4 to 2.16 has kernels for it
 PROGRAMS = Path(__file__).parent / "programs"
 QUIET = {"OMP_NUM_THREADS": "1"}
 
@@ -105,7 +105,7 @@ def settings_file(folder):
         "steps": 10**6,
         "shapes_only": False,
     }
-    given |= {"spare": str(folder), "root": str(folder), "libraries": {}, "stand_ins": {}}
+    given |= {"root": str(folder), "libraries": {}, "stand_ins": {}}
     Path(folder, "settings.json").write_text(json.dumps(given | {"declared": [], "unguarded": []}))
     return str(Path(folder, "settings.json"))
 

@@ -31,7 +31,7 @@ def test_an_endless_script_is_stopped_with_its_workers_and_keeps_its_checkpoints
     (tmp_path / "site/sitecustomize.py").write_text("import os; os.environ['MINE'] = 'ran'")
     old_format = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19. three days"
     kept = {"best.bin": b"three days", "opened.pkl": old_format, "renamed.ckpt": b"three days"}
-    for name, content in {**kept, "log.txt": b"old"}.items():
+    for name, content in kept.items():
         (tmp_path / name).write_bytes(content)
     script = """
 print(os.environ["MINE"], torch.cuda.get_device_name(1), torch.cuda.get_device_capability(1))
@@ -47,18 +47,17 @@ try:
             torch.save(count, file)
         os.replace("part", "renamed.ckpt")
         assert {torch.load(name) for name in ("best.bin", "new.pt", "opened.pkl", "renamed.ckpt")} == {count}
-        with open("log.txt", "w") as file:
-            file.write(" ".join(str(one.pid) for one in torch.multiprocessing.active_children()))
+        print("worker", *(one.pid for one in torch.multiprocessing.active_children()), file=sys.stderr)
 finally:
     print("finally")
 """
     path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
     done = rehearse_text(tmp_path, START + script, options=["--steps", 2], PYTHONPATH=path).passed()
-    assert done.out.splitlines() == [f"ran {CARD} (7, 5)", "11 False", "step 1", "step 2"]
-    assert "writes are real" in done.err.splitlines()[0] and "Traceback" not in done.err
+    assert done.out.splitlines() == [f"ran {CARD} (7, 5)", "10 False", "step 1", "step 2"]
+    assert "your files stay as they are" in done.err.splitlines()[0] and "Traceback" not in done.err
     assert {name: (tmp_path / name).read_bytes() for name in kept} == kept
-    assert (tmp_path / "new.pt").stat().st_size and "best.bin" in done.report["notes"][-1]
-    worker = int((tmp_path / "log.txt").read_text())
+    assert not (tmp_path / "new.pt").exists()
+    worker = int(done.err.partition("worker ")[2].split()[0])
     assert not psutil.pid_exists(worker) or psutil.Process(worker).status() == psutil.STATUS_ZOMBIE
     assert done.report["findings"] == []
     assert done.report["rehearsal"] == {
@@ -67,12 +66,20 @@ finally:
         "steps": 2,
         "ran_to_end": False,
         "tier": "full",
+        "sandbox": done.report["rehearsal"]["sandbox"],
+        "changes": [
+            {"action": "changed", "path": "best.bin"},
+            {"action": "created", "path": "new.pt"},
+            {"action": "changed", "path": "opened.pkl"},
+            {"action": "changed", "path": "renamed.ckpt"},
+        ],
+        "change_count": 4,
     }
     weights = 256 * 257 * 4
     first, second = done.report["memory"]["cards"]
     assert (
         done.report["memory"]["peak_bytes"] == [first["peak_bytes"], 0]
-        and second["capacity_bytes"] == 11 << 30
+        and second["capacity_bytes"] == 11020 << 20
     )
     split = [first[f"{use}_bytes"] for use in ("parameters", "gradients", "optimizer", "activations")]
     assert split == [weights, weights, 2 * weights, weights]  # the last is Adam's square root
@@ -242,7 +249,20 @@ def test_static_findings_come_with_a_named_repository_only(tmp_path):
     script = START + "with torch.autocast('cuda', torch.bfloat16): model(torch.ones(1, 256).cuda())"
     (warning,) = rehearse_text(tmp_path, script).passed().report["findings"]
     assert warning["cause"] == "unsupported-precision"
-    assert rehearse_text(tmp_path, script, options=["--repo", "."]).errors == [("batch-split-mismatch", 1)]
+    findings = rehearse_text(tmp_path, script, options=["--repo", "."]).passed().report["findings"]
+    assert {one["cause"] for one in findings} == {"unsupported-precision", "batch-split-mismatch"}
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_source_that_would_fail_is_an_error_only_if_the_command_loaded_it(tmp_path, is_imported):
+    (tmp_path / "legacy.py").write_text("import torch\ndef validate(a):\n    return torch.symeig(a)\n")
+    (tmp_path / "test.py").write_text("import legacy\nlegacy.validate(1)\n")
+    script = START + "import legacy\n" * is_imported
+    script += "optimizer = torch.optim.SGD(model.parameters())\nwhile True: step(optimizer)"
+    done = rehearse_text(tmp_path, script, options=["--repo", "."])
+    found = [(one["cause"], one["severity"]) for one in done.report["findings"]]
+    assert found == [("removed-torch-api", "error" if is_imported else "warning")]
+    assert (done.status, done.report["rehearsal"]["steps"]) == (is_imported, 3)
 
 
 def test_a_python_without_torch_is_no_verdict_on_the_script(tmp_path):

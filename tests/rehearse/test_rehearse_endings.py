@@ -1,26 +1,16 @@
 """Runs whose status hides what happened, and scripts that tidy their checkpoints away."""
 
 import shlex
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import psutil
 import pytest
-from rehearsal_kit import clean_environment, free_port, installed_python, rehearse, rehearse_text
+from rehearsal_kit import free_port, installed_python, rehearse, rehearse_text
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.live
 
-ENDLESS = """\
-import torch
-model = torch.nn.Linear(2, 2).cuda()
-optimizer = torch.optim.SGD(model.parameters(), 0.1)
-while True:
-    model(torch.ones(2).cuda()).sum().backward()
-    optimizer.step()
-"""
 START = """\
 import os, pathlib, shutil, torch
 model = torch.nn.Linear(4, 3).cuda()
@@ -57,21 +47,42 @@ def test_steps_that_a_gradient_scaler_would_skip_are_no_failure(tmp_path, python
     assert rehearse_text(tmp_path, text, python=python).passed().report["rehearsal"]["steps"] == 0
 
 
-def test_a_job_ends_by_itself_once_torchmend_is_killed(tmp_path):
-    text = "import os; print(os.getpid(), flush=True)\n" + ENDLESS
-    words = [sys.executable, "-m", "torchmend", "rehearse", "--gpu", "T4", "--", sys.executable, "-c", text]
-    with subprocess.Popen(
-        words, cwd=tmp_path, env=clean_environment(TMPDIR=str(tmp_path)), stdout=subprocess.PIPE
-    ) as ours:
-        job = psutil.Process(int(ours.stdout.readline()))
-        ours.kill()
-    try:
-        job.wait(120)
-    finally:
-        survived = job.is_running()
-        if survived:
-            job.kill()
-    assert not survived
+@pytest.mark.parametrize(
+    ("ending", "status", "said"),
+    [
+        ("import ctypes, faulthandler; faulthandler.enable(); ctypes.string_at(0)", 1, "SIGSEGV"),
+        ("os.abort()", 1, "SIGABRT"),
+        ("raise SystemExit(3)", 1, "status 3"),
+        ("import ctypes; ctypes.CDLL(None).exit(-1)", 1, "status 255"),
+        ("os.kill(os.getpid(), 9)", 2, "ended by a signal"),
+        ("os.system('kill %d' % os.getpid()); os.pause()", 2, "ended by a signal"),
+    ],
+)
+def test_a_death_that_a_pipe_hides_is_no_pass(tmp_path, python, ending, status, said):
+    (tmp_path / "train.py").write_text(f"{START}step()\n{ending}\n")
+    done = rehearse(tmp_path, "sh", "-c", f"{shlex.quote(python)} train.py 2>/dev/null | tee log")
+    assert done.status == status and said in done.err, done.err
+    assert not said.startswith("SIG") or done.errors == [("unexplained", 8)]
+
+
+def test_probes_and_dismissed_workers_are_no_failure(tmp_path, python):
+    text = """\
+import subprocess, sys, torch
+def square(number):
+    return float(torch.tensor(number).cuda() ** 2)
+if __name__ == "__main__":
+    assert subprocess.call([sys.executable, "-c", "import torch; exit(torch.cuda.device_count())"]) == 2
+    with torch.multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(square, [3]) == [9]
+"""
+    rehearse_text(tmp_path, text, python=python).passed()
+
+
+@pytest.mark.parametrize(("width", "status"), [(4, 0), (5, 1)])
+def test_a_training_that_is_left_in_the_background_is_waited_for(tmp_path, width, status):
+    (tmp_path / "train.py").write_text(f"{START}while True: step({width})\n")
+    done = rehearse(tmp_path, "sh", "-c", f"nohup {shlex.quote(sys.executable)} train.py >log 2>&1 &")
+    assert (done.status, done.report["rehearsal"]["steps"]) == (status, 0 if status else 3), done.err
 
 
 def test_a_rank_that_ends_early_is_named(tmp_path, python):
@@ -134,7 +145,7 @@ assert read == [0, 0, 1, 1, 1, 1], read
 """
     rehearse_text(tmp_path, START + text, python=python).passed()
     assert {name: (tmp_path / name).read_bytes() for name in names} == before
-    assert not any(Path(tmp_path, name).exists() for name in ("part", "new.pt"))
+    assert not any(Path(tmp_path, name).exists() for name in ("part", "new.pt", "aside.pt"))
 
 
 def test_safetensors_are_kept_and_read_back(tmp_path):

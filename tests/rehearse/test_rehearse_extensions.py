@@ -125,3 +125,17 @@ def test_a_built_extension_runs_only_if_it_has_no_kernels(tmp_path):
     subprocess.run([*link, "-lc10", "-ltorch_cpu", "-ltorch_python"], cwd=tmp_path, check=True)
     done = rehearse_text(tmp_path, script)
     assert (done.status, done.out) == (2, "") and "`my_ops.run`" in done.report["rehearsal"]["unfinished"]
+
+
+@pytest.mark.live
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_binary_for_another_gpu_is_an_error_only_if_the_command_loaded_it(tmp_path, is_loaded):
+    (tmp_path / "kernel.cu").write_text("__global__ void k() {}\nvoid launch() { k<<<1, 1>>>(); }\n")
+    build = ["nvcc", "-shared", "-Xcompiler=-fPIC", "-gencode=arch=compute_90,code=sm_90", "kernel.cu"]
+    subprocess.run([*build, "-o", "other.so"], cwd=tmp_path, check=True)
+    script = "import torch\ntorch.ones(1).cuda()\n" + "torch.ops.load_library('other.so')" * is_loaded
+    done = rehearse_text(tmp_path, script)
+    found = [(one["cause"], one["severity"]) for one in done.report["findings"]]
+    assert found == [("extension-wrong-arch", "error" if is_loaded else "warning")]
+    assert done.status == is_loaded

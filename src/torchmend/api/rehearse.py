@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchmend.api.arguments import PathLike
 from torchmend.api.check import observe, report_on, require_known_cards
 from torchmend.api.given import card_names, given_facts
+from torchmend.api.rehearse_static import static_findings
 from torchmend.api.repository import open_repository, read_repository
 from torchmend.causes.live.rehearsal import Verdict
 from torchmend.evidence.machine import privacy
@@ -22,40 +24,25 @@ from torchmend.launch.interpreter import interpreter_of
 from torchmend.launch.rehearsal import run_rehearsal
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Origin, Trust
-from torchmend.model.findings import Finding, Report, errors_first
+from torchmend.model.findings import Finding, errors_first
 from torchmend.model.machine import Machine
-from torchmend.model.rehearsal import ALLOWANCE, RehearsalReport, VirtualCard
+from torchmend.model.rehearsal import ALLOWANCE, Change, RehearsalReport, VirtualCard
 from torchmend.model.source import Source
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
 STEPS, TIMEOUT = 3, 1800
 _GIB = 1 << 30
-# Faults of this machine, which is not the one that will run the job.
-_OF_THE_HOST = {
-    "cpu-only-torch",
-    "driver-unavailable",
-    "shared-memory-too-small",
-    "gpu-busy",
-    "hardware-fault",
-}
-# And those that follow from rehearsing with a CPU build.
-_OF_A_CPU_BUILD = {
-    "cpu-only-extension",
-    "cuda-library-missing",
-    "toolkit-missing",
-    "toolkit-torch-mismatch",
-    "extension-abi-mismatch",
-}
-_ON_IMPORT = {
-    "dependency-too-new",
-    "companion-version-mismatch",
-    "removed-torch-api",
-    "extension-abi-mismatch",
-}
-_WRITES_ARE_REAL = Text(
-    "rehearsing on {cards}; the script's own writes are real, but checkpoints already on disk are kept"
+_BY_PRODUCTS = re.compile(r"/__pycache__(?:/|$)|/torchmend-rehearsal\.pth$")
+# What libraries keep in shared memory and in temporary folders while they run.
+_PASSING = re.compile(
+    r"^/dev/shm/|/(?:tmp\w{8}|pymp-\w+|torch(?:elastic|inductor)_[^/]+|torch-shm-dir-\w+)(?:/|$)"
 )
+_ANNOUNCEMENTS = {
+    "overlay": Text("rehearsing on {cards}, in a sandbox: your files stay as they are"),
+    "copy": Text("rehearsing on {cards}, in a copy of this folder: your files stay as they are"),
+    "none": Text("rehearsing on {cards}, unprotected: what the script writes or removes is real"),
+}
 
 
 def rehearse(
@@ -70,12 +57,14 @@ def rehearse(
     python: PathLike | None = None,
     machine: PathLike | None = None,
     driver: str | None = None,
+    unprotected: bool = False,
     announce: Callable[[str], object] = lambda _: None,
 ) -> RehearsalReport:
     """Runs `command` on virtual GPUs. Its output is this process's.
 
     The arguments mean what the options of `torchmend rehearse` do. `announce` hears what the user should
-    know before the command starts. Raises InputError for a bad argument, or a command that cannot start.
+    know before the command starts. Raises InputError for a bad argument, a command that cannot start,
+    or a machine on which the user's files cannot be protected.
     """
     _check_arguments(command, steps, timeout, gpu_memory)
     names = [gpus] if isinstance(gpus, str) else list(gpus)
@@ -98,8 +87,13 @@ def rehearse(
         "shapes_only": shapes_only,
         **_extension_settings(root, texts, source, observed),
     }
-    announce(Text(_WRITES_ARE_REAL.template, cards=_listed(cards)))
-    ending = run_rehearsal(command, settings, timeout)
+    ending = run_rehearsal(
+        command,
+        settings,
+        timeout,
+        protect=not unprotected,
+        announce=lambda sandbox: announce(Text(_ANNOUNCEMENTS[sandbox].template, cards=_listed(cards))),
+    )
     verdict = Verdict(ending, cards, str(root), _diagnose)
     static = report_on(observed, repo, source if repo is not None else None)
     if shapes_only:
@@ -110,7 +104,15 @@ def rehearse(
         notes.append(Text("`CUDA_VISIBLE_DEVICES={value}` applied to the virtual cards", value=variable))
     findings = [
         *verdict.findings,
-        *_static_findings(static, observed, verdict, repo is not None, machine is not None),
+        *static_findings(
+            static,
+            observed,
+            verdict,
+            root,
+            source,
+            has_repo=repo is not None,
+            is_their_machine=machine is not None,
+        ),
     ]
     return RehearsalReport(
         facts=observed.facts,
@@ -122,6 +124,8 @@ def rehearse(
         tier="full" if verdict.peaks is not None else "reduced" if verdict.of["virtual"] else None,
         peaks=verdict.peaks,
         unfinished=verdict.unfinished,
+        sandbox=ending.sandbox,
+        changes=_worth_saying(ending.changes),
     )
 
 
@@ -188,27 +192,43 @@ def _observe(
 def _cards(
     observed: Machine, names: Sequence[str], gpu_memory: float | None
 ) -> tuple[list[VirtualCard], list[str]]:
-    probed = (
-        {card.gpu: card.memory_mib for card in observed.driver.cards} if observed.driver and not names else {}
-    )
+    probed = {card.gpu: card for card in observed.driver.cards} if observed.driver and not names else {}
     cards, notes = [], []
     for gpu, name in zip(
         observed.facts.gpus, names or [gpu.name for gpu in observed.facts.gpus], strict=True
     ):
-        exact = gpu_memory or (probed.get(gpu) or 0) / 1024
-        sizes = [exact] if exact else card_memory.sizes_of(name)
-        cards.append(VirtualCard(gpu, int(sizes[0] * _GIB) if sizes else None))
-        if not sizes:
+        exact = int(gpu_memory * _GIB) if gpu_memory else None
+        if exact is None and gpu in probed:
+            exact = card_memory.capacity_of_probed(probed[gpu])
+        sizes = [] if exact else card_memory.capacities_of(name)
+        cards.append(VirtualCard(gpu, exact or (sizes[0].seen if sizes else None)))
+        if not exact and not sizes:
             notes.append(Text("the memory of {gpu} is not known; state it with `--gpu-memory`", gpu=gpu.name))
         elif len(sizes) > 1:
             notes.append(
                 Text(
-                    "{gpu} comes with {sizes} GiB, and the least was assumed; `--gpu-memory` states another",
+                    "{gpu} comes with {sizes} GB, and the least was assumed; `--gpu-memory` states another",
                     gpu=gpu.name,
-                    sizes=", ".join(f"{size:g}" for size in sizes),
+                    sizes=", ".join(f"{size.advertised:g}" for size in sizes),
                 )
             )
     return cards, list(dict.fromkeys(notes))
+
+
+def _worth_saying(changes: Iterable[Change]) -> tuple[Change, ...]:
+    """The project's own come first, by their paths from the working folder."""
+    here = Path.cwd()
+    inside, outside = [], []
+    for action, path in sorted(set(changes), key=lambda change: change.path):
+        if _BY_PRODUCTS.search(path) or (
+            action == "created" and not Path(path).is_relative_to(here) and _PASSING.search(path)
+        ):
+            continue
+        if Path(path).is_relative_to(here):
+            inside.append(Change(action, str(Path(path).relative_to(here))))
+        else:
+            outside.append(Change(action, path))
+    return (*inside, *outside)
 
 
 def _listed(cards: Sequence[VirtualCard]) -> str:
@@ -241,30 +261,3 @@ def _diagnose(traceback: str) -> Sequence[Finding]:
         return explain(traceback).findings
     except InputError:
         return ()
-
-
-def _static_findings(
-    static: Report, observed: Machine, verdict: Verdict, has_repo: bool, is_their_machine: bool
-) -> Iterator[Finding]:
-    """Those of `check` that are about the cards. Without `--repo`, the working folder is not judged."""
-    dropped = _OF_THE_HOST | (_OF_A_CPU_BUILD if observed.facts.torch_backend == "cpu" else set())
-    places = {(one.cause, one.location) for one in verdict.findings}
-    for finding in static.findings:
-        is_for_builds = finding.cause.startswith(("toolkit-", "nvcc-", "host-compiler"))
-        if (
-            finding.cause in dropped
-            or (finding.cause, finding.location) in places
-            or (is_for_builds and not has_repo)
-        ):
-            continue
-        # The script has just run with these packages, so it does not import the broken one so far.
-        survived = verdict.went_well and finding.cause in _ON_IMPORT and not _in_repository(finding)
-        if is_for_builds and not is_their_machine:
-            note = Text("this matters only if the real run is built with this machine's compilers")
-            yield replace(finding, severity="warning", notes=(*finding.notes, note))
-        else:
-            yield replace(finding, severity="warning") if survived else finding
-
-
-def _in_repository(finding: Finding) -> bool:
-    return finding.location is not None and not Path(finding.location.path).is_absolute()

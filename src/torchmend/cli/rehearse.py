@@ -5,24 +5,15 @@ from __future__ import annotations
 import contextlib
 import signal
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from torchmend.cli import machine_options, options, output
-from torchmend.model.errors import InputError
+from torchmend.cli.report_file import ReportFile
 from torchmend.model.text import Text
 from torchmend.report import rehearsal as rendering
 from torchmend.report.language import speaker
-
-
-def _write(path: str, text: str, mode: str) -> None:
-    try:
-        with Path(path).open(mode, encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(Text("cannot write `{path}`: {reason}", path=path, reason=error.strerror)) from None
 
 
 @click.command(
@@ -36,7 +27,7 @@ def _write(path: str, text: str, mode: str) -> None:
     short_help=Text("Would it survive on those GPUs?"),
     help=Text(
         "Run COMMAND, unchanged, on virtual GPUs on this machine's CPU, and stop it after a few optimiser "
-        "steps. The script's own writes are real. The report goes to standard error."
+        "steps. It runs in a sandbox, so your files stay as they are. The report goes to standard error."
     ),
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND")
@@ -52,6 +43,9 @@ def _write(path: str, text: str, mode: str) -> None:
     "--timeout", type=float, default=1800, metavar="SECONDS", help=Text("Give up then. Default: 1800.")
 )
 @click.option("--repo", metavar="DIR", help=Text("Also judge this source, as check does."))
+@click.option(
+    "--unprotected", is_flag=True, help=Text("Do without the sandbox, and let the script change your files.")
+)
 @machine_options.python
 @machine_options.machine
 @options.driver
@@ -62,10 +56,9 @@ def command(report_file: str | None, output_format: str, language: str, **argume
     from torchmend.api.rehearse import rehearse
 
     say = speaker(language)
+    destination = None if report_file is None else ReportFile(report_file, arguments["command"])
 
     def announce(sentence: str) -> None:
-        if report_file:
-            _write(report_file, "", "a")  # a bad path should not cost a whole rehearsal
         click.echo(f"torchmend: {say(sentence)}", err=True)
 
     before = {  # so the job ends too; under `nohup` a hang-up stays ignored
@@ -80,6 +73,6 @@ def command(report_file: str | None, output_format: str, language: str, **argume
             signal.signal(number, handler)
     with contextlib.redirect_stdout(sys.stderr):
         output.show(report, output_format, language, rendering)
-    if report_file:
-        _write(report_file, output.report_file_text(report, language, rendering), "w")
+    if destination:
+        destination.write(output.report_file_text(report, language, rendering))
     return report.status

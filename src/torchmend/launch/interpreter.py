@@ -12,12 +12,16 @@ from torchmend.evidence.machine.files import which
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?", re.IGNORECASE)
 
 
-def _named_in_first_line(script: str) -> str | None:
+def is_python(program: str) -> bool:
+    return bool(_PYTHON.fullmatch(Path(program).name))
+
+
+def python_of_script(script: str) -> str | None:
     with contextlib.suppress(OSError), Path(script).open("rb") as file:
         head = file.read(600).decode(errors="replace")
         # pip starts a script through sh when the interpreter's path is long, or has a space.
         match = re.match(r"#!(?:/bin/sh\n'''exec' ['\"]?([^'\"\n]+?)['\"]? \"\$0|(?:\S*env +)? *(\S+))", head)
-        if match and _PYTHON.fullmatch(Path(match[1] or match[2]).name):
+        if match and is_python(match[1] or match[2]):
             return which(match[1] or match[2])
     return None
 
@@ -26,7 +30,7 @@ def interpreter_of(command: Sequence[str]) -> str | None:
     """The first word that is a Python or a script for one, so past `env`, `srun` and the like."""
     for word in command:
         if (program := which(word)) and (
-            found := program if _PYTHON.fullmatch(Path(program).name) else _named_in_first_line(program)
+            found := program if is_python(program) else python_of_script(program)
         ):
             return found
     return None

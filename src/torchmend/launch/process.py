@@ -21,11 +21,16 @@ NO_COMMAND = Text("name the command after `--`, as in `-- python train.py`")
 _MARK = "TORCHMEND_JOB"  # inherited, so it finds a process whose parent has died
 
 
+def site_folder() -> str:
+    """The folder whose `sitecustomize` starts the runtime."""
+    return str(runtime_folder() / "_site")
+
+
 def environment(
     events: Path | None, hooks: Sequence[str] = (), *, early: Sequence[str] = (), **settings: str
 ) -> dict[str, str]:
     """Ours, with the runtime's boot hook added. `torchmend_runtime.boot` says what hooks are."""
-    path = [str(runtime_folder() / "_site"), os.environ.get("PYTHONPATH")]
+    path = [site_folder(), os.environ.get("PYTHONPATH")]
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
@@ -47,7 +52,7 @@ class CannotStartError(InputError):
         self.status = 127 if isinstance(error, FileNotFoundError) else 126
 
 
-def _running(process: psutil.Process) -> bool:
+def is_running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
@@ -107,7 +112,7 @@ class Job:
 
     def members(self) -> list[psutil.Process]:
         """The job's living processes on this machine, those in other sessions and orphans included."""
-        found = {process for process in self._known if _running(process)}
+        found = {process for process in self._known if is_running(process)}
         children: dict[int, list[psutil.Process]] = {}
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
@@ -121,7 +126,7 @@ class Job:
             found.update(young)
             pending += young
         self._known = found
-        return [process for process in found if _running(process)]
+        return [process for process in found if is_running(process)]
 
     def end(self, grace: float = 5) -> int:
         """Sends SIGTERM to the whole tree, kills what is left after `grace` seconds, and gives the status."""
@@ -131,7 +136,7 @@ class Job:
                 process.terminate()
                 process.resume()  # a stopped process acts on nothing but SIGKILL
         deadline = time.monotonic() + grace
-        while any(map(_running, members)) and time.monotonic() < deadline:
+        while any(map(is_running, members)) and time.monotonic() < deadline:
             time.sleep(0.02)
         deadline = time.monotonic() + 2  # one that is stuck inside a driver cannot be killed, and is left
         while members and (members := self.members()) and time.monotonic() < deadline:

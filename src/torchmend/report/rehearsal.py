@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchmend.model.rehearsal import ALLOWANCE, USES, Peak, RehearsalReport
-from torchmend.model.text import Text, amount
+from torchmend.model.text import Text, amount, some
 from torchmend.report import as_json, as_markdown, as_text, markup
 from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
@@ -26,6 +26,14 @@ _MEANING = Text(
     "CUDA context, and nothing for workspaces or fragmentation",
     allowance=amount(ALLOWANCE),
 )
+_CHANGES = {
+    "removed": Text("the real run would remove: {paths}"),
+    "changed": Text("the real run would overwrite: {paths}"),
+    "created": Text("the real run would create: {paths}"),
+    "refused": Text("the sandbox refused a write to: {paths}"),
+    "kept": Text("downloaded, and kept for the real run: {paths}"),
+}
+_MOST_LISTED = 1000
 
 
 def _summary(report: RehearsalReport) -> str:
@@ -45,12 +53,18 @@ def _summary(report: RehearsalReport) -> str:
     )
 
 
+def _changes(report: RehearsalReport) -> Iterator[str]:
+    for action, sentence in _CHANGES.items():
+        if paths := [change.path for change in report.changes if change.action == action]:
+            yield Text(sentence.template, paths=some(paths, 6))
+
+
 def _with_notes(report: RehearsalReport) -> RehearsalReport:
     """An error found in the source does not hide that the run itself was cut short."""
-    if not (report.failed and report.unfinished):
-        return report
-    note = Text("the rehearsal could not finish: {reason}", reason=report.unfinished)
-    return replace(report, notes=(*report.notes, note))
+    notes = [*report.notes, *_changes(report)]
+    if report.failed and report.unfinished:
+        notes.append(Text("the rehearsal could not finish: {reason}", reason=report.unfinished))
+    return replace(report, notes=tuple(notes))
 
 
 def _rows(report: RehearsalReport, say: Say) -> list[list[str]]:
@@ -121,5 +135,8 @@ def data(report: RehearsalReport, say: Say) -> dict[str, Any]:
             "steps": report.steps,
             "ran_to_end": report.ran_to_end,
             "tier": report.tier,
+            "sandbox": report.sandbox,
+            "changes": [change._asdict() for change in report.changes[:_MOST_LISTED]],
+            "change_count": len(report.changes),
         },
     }

@@ -26,21 +26,34 @@ def _before_torch() -> None:
 
 
 def early() -> None:
-    from . import crashes, imports
+    from . import crashes, imports, lifetime, renames, uploads
 
     # A job that is stopped after its steps has no chance to tidy up, and the tracker does it instead.
     warnings.filterwarnings("ignore", r"(resource|semaphore)_tracker: There appear")
     warnings.filterwarnings("ignore", "CUDA initialization: ")  # autograd's threads look for real cards
-    crashes.install()
-    imports.install()
+    lifetime.hold_lifeline()
+    for part in (crashes, imports, renames, uploads):
+        part.install()
     boot.after_import("torch.version", _before_torch)
 
 
 def install() -> None:
     import torch
 
-    from . import backward, checkpoints, copies, cuda_api, distributed, extensions, parallel, steps, tensors
+    from . import (
+        backward,
+        checkpoints,
+        copies,
+        cuda_api,
+        distributed,
+        extensions,
+        lifetime,
+        parallel,
+        steps,
+        tensors,
+    )
 
+    lifetime.install()
     for part in (tensors, cuda_api, copies, checkpoints, backward, parallel, distributed, extensions, steps):
         part.install()
     if _is_full():

@@ -15,13 +15,12 @@ class Card(NamedTuple):
 with open(os.environ["TORCHMEND_REHEARSAL"], encoding="utf-8") as _file:
     _given = json.load(_file)
 
-STARTED = os.path.getmtime(_file.name)
 CARDS = [Card(*card) for card in _given["cards"]]
 ALLOWANCE: int = _given["allowance"]  # bytes of each card that tensors cannot have
 WATCHER: Optional[int] = _given.get("watcher")  # torchmend's process
 STEPS: int = _given["steps"]
 SHAPES_ONLY: bool = _given["shapes_only"]
-SPARE: str = _given["spare"]  # the folder for what would have overwritten a checkpoint
+MOUNTS: List[str] = _given.get("mounts", [])  # the real machine's mount points
 ROOT: str = _given["root"]
 LIBRARIES: Dict[str, bool] = _given["libraries"]  # by path: whether it holds GPU code
 # These three go by the last part of a module's name.

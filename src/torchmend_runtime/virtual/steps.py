@@ -12,7 +12,7 @@ from typing import Any, Iterator, List, Tuple
 import torch
 
 from .. import events
-from . import cards, faults, memory, tags
+from . import cards, faults, lifetime, memory, tags
 from .settings import STEPS, WATCHER
 
 _PATIENCE = 5  # further steps, for an optimiser that has had no turn yet: a critic steps five times as often
@@ -82,9 +82,9 @@ def _is_watched() -> bool:
 def _wait_for_the_end(*_: Any, **__: Any) -> None:
     """Leaving would run the script's `finally` blocks, and break the collectives of slower ranks."""
     _flush()
-    events.emit("waiting", [])
     while _is_watched():
-        time.sleep(0.2)
+        events.emit("waiting", [])  # again and again, since a disk that was full for a moment loses events
+        time.sleep(1)
     os._exit(0)  # torchmend has gone
 
 
@@ -102,6 +102,7 @@ def _stepped() -> None:
     if is_done:
         _Reported.done = True
         _flush()
+        lifetime.report_loaded()
         events.emit("done", [], idle=sum(not _counts.get(key) for key in _optimizers))
         # The script may still log this step. It is held as soon as it starts on another.
         library: Any = torch
@@ -127,7 +128,7 @@ def _counting(step: Any) -> Any:
         return result
 
     counted.torchmend_counts = True  # type: ignore[attr-defined]
-    return counted
+    return faults.entry(counted)
 
 
 def _remember_optimizer(optimizer: Any) -> None:
@@ -152,7 +153,7 @@ def _after(owner: Any, name: str, then: Any) -> None:
         original(self, *args, **kwargs)
         then(self)
 
-    setattr(owner, name, method)
+    setattr(owner, name, faults.entry(method))
 
 
 def install() -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from torchmend.causes.live import refusals, values
+from torchmend.causes.live import refusals, traces, values
 from torchmend.causes.live.common import event_finding, location, origin
 from torchmend.model.findings import Evidence, Finding, Help
 from torchmend.model.job import JobEvent
@@ -26,7 +26,8 @@ _NOT_THE_SCRIPTS = {
 _REAL_CUDA = re.compile(
     r"module 'torch\._C[\w.]*' has no attribute '_(?:cuda|accel|nccl|cudnn)|name '_cuda_\w+' from|"
     r"dummy base class|linked with support for cuda|"
-    r"without ATen_cuda library|from the 'CUDA' backend|NVML|NVIDIA driver|compiled with CUDA",
+    r"without ATen_cuda library|from the 'CUDA' backend|NVML|NVIDIA driver|compiled with(?:out)? CUDA|"
+    r"access accelerator device when none|Storage device not recognized: cuda|(?:pynvml|ml-py) does not seem",
 )
 _AFTER_ANOTHER = re.compile(
     r"Connection (?:closed|reset) by peer|ChildFailedError|Process\w+Exception|CalledProcessError|"
@@ -41,6 +42,13 @@ _LIMITS = {
     "collective": Text("gloo, which stands in for NCCL, cannot do `{operator}`"),
     "graph": Text("`{operator}` needs a real card"),
     "host-memory": Text("this machine has too little memory for `{operator}`; try `--shapes-only`"),
+    "upload": Text(
+        "`{operator}` would change something on a server, and a rehearsal sends nothing of the kind"
+    ),
+    "own-fault": Text(
+        "torchmend's own virtual GPUs failed with `{operator}`; this is a fault in torchmend and not in "
+        "the script, so please report it"
+    ),
 }
 
 
@@ -54,6 +62,7 @@ class Verdict:
         root: str,
         diagnose: Callable[[str], Sequence[Finding]],
     ) -> None:
+        ending = traces.up_to_our_fault(ending)
         self._ending, self._cards, self._root, self._diagnose = ending, cards, root, diagnose
         self.of: dict[str, list[JobEvent]] = defaultdict(list)
         for event in ending.events:
@@ -62,10 +71,18 @@ class Verdict:
         made |= {event.process: event.values["count"] for event in self.of["step"]}
         self.steps: int = min(made.values(), default=0)
         self._never_stepped = bool(self.of["optimizer"]) and not (self.of["step"] or self.of["backward"])
-        self.went_well = (ending.how == "stopped" or ending.status == 0) and not self._hid_a_crash()
+        self._deaths = list(self._unwanted_deaths())
+        self.went_well = (
+            (ending.how == "stopped" or (ending.how == "exited" and ending.status == 0))
+            and not self._hid_a_crash()
+            and not self._deaths
+        )
         self.unfinished: str | None = None
         self.peaks = self._peaks()
-        errors = [*self._shared_cards(), *self._fatal()] or list(self._crash())
+        errors = [*self._shared_cards(), *self._fatal()]
+        if not errors:
+            self.unfinished = traces.obstacle(ending, self._first_crash(), self.went_well)
+            errors = [] if self.unfinished else list(self._native_crash()) or list(self._crash())
         if not errors and not self.unfinished:
             self.unfinished = self._limit() or self._silence()
             errors = [] if self.unfinished else list(self._last_resort())
@@ -83,6 +100,42 @@ class Verdict:
         return any(
             (one.process in users or not users) and (one.values["where"] != "thread" or self._never_stepped)
             for one in self.of["crash"]
+        )
+
+    def _unwanted_deaths(self) -> Iterator[JobEvent]:
+        """A probe may answer by its status, and a pool ends its workers. One that trains has no excuse."""
+        users = {event.process for event in self.of["card-used"]}
+        trainers = {event.process for kind in ("step", "backward", "joined") for event in self.of[kind]}
+        dismissed = {event.values["target"] for event in self.of["signalled"]}
+        for event in self.of["died"]:
+            if "status" in event.values:
+                if event.process in users or not users:
+                    yield event
+            elif event.values["signal"] or event.process in trainers or event.pid not in dismissed:
+                yield event
+
+    def _native_crash(self) -> Iterator[Finding]:
+        """It comes before the exceptions of the launcher and the ranks that it took with it."""
+        crashes = sorted((one for one in self._deaths if one.values.get("signal")), key=lambda one: one.time)
+        first = self._first_crash()
+        is_after = (
+            first
+            and crashes
+            and first.time < crashes[0].time
+            and not _AFTER_ANOTHER.search(first.values["headline"][:300])
+        )
+        if crashes and not is_after and not any(one.values["fatal"] for one in self.of["cannot-rehearse"]):
+            yield traces.native_crash(crashes, self._root)
+
+    def _first_crash(self) -> JobEvent | None:
+        return min(
+            self.of["crash"],
+            key=lambda one: (
+                bool(_AFTER_ANOTHER.search(one.values["headline"][:300])),
+                one.values["where"] == "thread",
+                one.time,
+            ),
+            default=None,
         )
 
     def _faults(self, events: Sequence[JobEvent]) -> Iterator[Finding]:
@@ -124,20 +177,9 @@ class Verdict:
         return Text("at {place}, {reason}", place=place, reason=reason) if place else reason
 
     def _crash(self) -> Iterator[Finding]:
-        if (
-            self.went_well
-            or not self.of["crash"]
-            or any(one.values["fatal"] for one in self.of["cannot-rehearse"])
-        ):
+        first = self._first_crash()
+        if self.went_well or not first or any(one.values["fatal"] for one in self.of["cannot-rehearse"]):
             return
-        first = min(
-            self.of["crash"],
-            key=lambda one: (
-                bool(_AFTER_ANOTHER.search(one.values["headline"][:300])),
-                one.values["where"] == "thread",
-                one.time,
-            ),
-        )
         headline = first.values["headline"]
         is_consequence = _AFTER_ANOTHER.search(headline[:300])
         told = "\n".join(one.values["headline"] for one in self.of["crash"]) if is_consequence else headline
@@ -209,12 +251,17 @@ class Verdict:
             )
         if status in (-9, 137):
             return _KILLED
+        if not status and any("signal" in one.values for one in self._deaths):
+            return Text(
+                "a process of the command was ended by a signal, as when this machine's memory runs out; "
+                "try `--shapes-only`"
+            )
         if not self.of["virtual"]:
             if status:
                 return Text("the command ended with status {status} before it imported torch", status=status)
             return Text(
-                "no process of the command imported torch with the virtual GPUs; `python -I`, `-E` and `-S`, "
-                "containers and scripts that set `PYTHONPATH` anew leave them out"
+                "no process of the command imported torch with the virtual GPUs; `python -S`, a container "
+                "or a job for a scheduler leaves them out"
             )
         if self.went_well and not self.of["card-used"] and not self._caught():
             return Text("the command put no tensor on a GPU")
@@ -229,12 +276,14 @@ class Verdict:
             for finding in self._faults(caught[-1:]):
                 yield replace(finding, confidence="likely", notes=(note, *finding.notes))
         elif not self.went_well:
+            hidden = (one.values["status"] for one in self._deaths if "status" in one.values)
             yield Finding(
                 cause="unexplained",
                 severity="error",
                 confidence="possible",
                 message=Text(
-                    "the command ended with status {status}, and no traceback", status=self._ending.status
+                    "the command ended with status {status}, and no traceback",
+                    status=self._ending.status or next(hidden, 0),
                 ),
                 location=None,
                 help=(Help(Text("read the command's own last lines, above")),),
@@ -311,15 +360,9 @@ class Verdict:
                 operators=listed("made-up", "operator"),
                 places=", ".join(list(places)[:5]),
             )
-        if self.of["checkpoint-kept"]:
+        if self.of["switched-off"]:
             yield Text(
-                "left as it was, though the script wrote to it: {paths}",
-                paths=listed("checkpoint-kept", "path"),
-            )
-        if self.of["store-exposed"]:
-            yield Text(
-                "this torch's store listened on every interface, on port {port}",
-                port=listed("store-exposed", "port"),
+                "switched off for the rehearsal: {services}", services=listed("switched-off", "service")
             )
         if any(event.values["idle"] for event in self.of["done"]):
             yield Text(

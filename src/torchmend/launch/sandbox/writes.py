@@ -1,0 +1,82 @@
+"""Which paths a system call would change."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from torchmend.launch.sandbox.calls import Call
+
+Action = Literal["write", "make", "remove", "move", "replace", "alter"]  # the last is of mode, owner or times
+
+
+class Write(NamedTuple):
+    action: Action
+    path: str  # with its links resolved, as the call would resolve them
+
+
+class _Operand(NamedTuple):
+    action: Action
+    folder: int | None  # the places of its arguments
+    name: int | None
+    follows: bool = False
+    flags: int | None = None  # the place of flags that may turn `follows` off
+
+
+def _of(names: str, *operands: _Operand) -> dict[str, tuple[_Operand, ...]]:
+    return dict.fromkeys(names.split(), operands)
+
+
+_OPERANDS = {
+    **_of("open creat truncate", _Operand("write", None, 0, True)),
+    **_of("openat openat2", _Operand("write", 0, 1, True)),
+    **_of("mkdir mknod", _Operand("make", None, 0)),
+    **_of("mkdirat mknodat", _Operand("make", 0, 1)),
+    **_of("rmdir unlink", _Operand("remove", None, 0)),
+    **_of("unlinkat", _Operand("remove", 0, 1)),
+    **_of("rename", _Operand("move", None, 0), _Operand("replace", None, 1)),
+    **_of("renameat renameat2", _Operand("move", 0, 1), _Operand("replace", 2, 3)),
+    **_of("link", _Operand("alter", None, 0), _Operand("make", None, 1)),
+    **_of("linkat", _Operand("alter", 0, 1), _Operand("make", 2, 3)),
+    **_of("symlink", _Operand("make", None, 1)),
+    **_of("symlinkat", _Operand("make", 1, 2)),
+    **_of("chmod chown utime utimes setxattr removexattr", _Operand("alter", None, 0, True)),
+    **_of("lchown lsetxattr lremovexattr", _Operand("alter", None, 0)),
+    **_of("fchmod fchown fsetxattr fremovexattr", _Operand("alter", 0, None)),
+    **_of("fchmodat futimesat", _Operand("alter", 0, 1, True)),
+    **_of("fchmodat2 utimensat", _Operand("alter", 0, 1, True, 3)),
+    **_of("fchownat", _Operand("alter", 0, 1, True, 4)),
+}
+CALLS = tuple(_OPERANDS)
+_NO_FOLLOW = 0x100
+
+
+def lies_in(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def would_succeed(write: Write) -> bool:
+    """Whether the user may do that to the real files. What fails anyway is none of our doing."""
+    exists, parent = os.path.lexists(write.path), os.path.dirname(write.path)
+    if write.action in (("make",) if exists else ("remove", "move", "alter")):
+        return False
+    if exists and write.action in ("write", "alter"):
+        return os.access(write.path, os.W_OK) or (
+            write.action == "alter" and os.lstat(write.path).st_uid == os.geteuid()
+        )
+    return os.access(parent, os.W_OK | os.X_OK)
+
+
+def writes_of(call: Call) -> Iterator[Write]:
+    if call.name == "openat2" and not call.read(2, 8)[0] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+        return
+    for action, folder, name, follows, flags in _OPERANDS[call.name]:
+        path = call.path(folder, name).rstrip("/") or "/"
+        if path.startswith(("/proc/", "/dev/std", "/dev/fd/")):  # these lead to the caller's open files
+            continue
+        if follows and not (flags and call.args[flags] & _NO_FOLLOW):
+            yield Write(action, os.path.realpath(path))
+        else:
+            parent, last = os.path.split(path)
+            yield Write(action, os.path.normpath(os.path.join(os.path.realpath(parent), last)))
