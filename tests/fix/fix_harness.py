@@ -21,7 +21,7 @@ from torchmend.model.edits import FixReport
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.remedies.rewrite import Layout
 
-NEWEST = {"numpy": "2.4.6", "pillow": "13.0.0", "torchvision": "0.29.1", "setuptools": "84.2.1"}
+NEWEST = {"numpy": "2.4.6", "pillow": "13.0.0", "torchvision": "0.29.2", "setuptools": "84.2.1"}
 
 
 class Outcome(NamedTuple):
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     found: tuple  # the findings beforehand
 
 
-def target(gpus=(), torch="2.14.1", python="3.12", nvcc=None, **packages) -> Facts:
+def target(gpus=(), torch="2.16.0", python="3.12", nvcc=None, **packages) -> Facts:
     """A machine, without probing one."""
     facts = given_facts(gpus=gpus, torch=torch, python_version=python)
     packages = {name: version for name, version in {**NEWEST, **packages}.items() if version}

@@ -34,7 +34,8 @@ PROGRAMS = {
     "rfft": Program("result = [torch.rfft(x, 2), torch.rfft(x, 1, normalized=True, onesided=False)]"),
     "irfft": Program(
         "full = torch.rfft(x, 2, onesided=False)\nhalf = torch.rfft(x[:3, :3], 2, True)\n"
-        "result = [torch.irfft(full, 2, onesided=False), torch.irfft(half, 2, True, signal_sizes=(3, 3))]"
+        "result = [torch.irfft(full, 2, onesided=False), torch.irfft(half, 2, True, signal_sizes=(3, 3))]",
+        unsafe=True,
     ),
     "fft": Program("pairs = x.view(2, 4, 2)\nresult = [torch.fft(pairs, 2), torch.ifft(pairs * 2, 1, normalized=True)]"),
     "stft": Program("result = torch.stft(x.flatten(), 8)"),
@@ -58,7 +59,7 @@ PROGRAMS = {
         "tags = (x[0] > 0.7).byte()\npairs = (tags.unsqueeze(0) + tags.unsqueeze(1)).eq(2)\n"
         "result = [x.masked_fill(tags.unsqueeze(0), 0), x[pairs].sum()]"
     ),
-    "numpy-1.24": Program("a = np.zeros(2, np.int) + np.float(1.5)\nresult = [a, np.asscalar(a[:1] + 1), np.alen(a), np.array(['a'], np.object).size]"),
+    "numpy-1.24": Program("a = np.zeros(2, np.int) + np.float(1.5)\nresult = [a, np.asscalar(a[:1] + 1), np.alen(a), np.array(['a'], np.object).size]", unsafe=True),
     "numpy-2": Program(
         "from numpy import NaN, product\nfrom numpy.lib.function_base import flip\na = np.asfarray([[1, 2], [3, 4]])\n"
         "result = [product(a), NaN != NaN, np.NINF < 0, np.in1d(a, [2]), np.trapz(a), flip(a, 0), np.alltrue(a), np.float_(2)]"
@@ -72,6 +73,7 @@ PROGRAMS = {
         "from PIL import Image, ImageDraw, ImageFont\nimage = Image.new('L', (8, 8), 9).resize((2, 2), Image.ANTIALIAS)\n"
         "font = ImageFont.load_default()\nresult = [np.array(image), len(font.getsize('ab'))]\n"
         "draw = ImageDraw.Draw(image)\nresult.append(len(draw.textsize('ab', font=font)))",
+        unsafe=True,
         needs="PIL",
         runs_on="t14",
     ),

@@ -24,7 +24,7 @@ CEIL = "#include <ATen/ceil_div.h>\n"
         (CONTEXT + "#include <THC/THC.h>  // old\nint x;\n", CONTEXT + "int x;\n"),
         ("// THCCeilDiv\nint n = THCCeilDiv(THCCeilDiv(a, b), c);\n", CEIL + "// THCCeilDiv\nint n = at::ceil_div(at::ceil_div(a, b), c);\n"),
         ("void f() {\n  auto s = at::globalContext().lazyInitCUDA();\n  g(THCState_getCurrentStreamOnDevice(s, 1));\n}\n",
-         CONTEXT + "void f() {\n  g(at::cuda::getCurrentCUDAStream(1));\n}\n"),
+         CONTEXT + "void f() {\n  g(at::cuda::getCurrentCUDAStream(1).stream());\n}\n"),
         ('#define C(x) \\\n  AT_CHECK(x, "AT_CHECK")\n', '#define C(x) \\\n  TORCH_CHECK(x, "AT_CHECK")\n'),
         ('AT_DISPATCH_FLOATING_TYPES_AND(\n  at::kHalf, xs[0]->type(), "f", [&] { g(y.type(), 1); });\n',
          'AT_DISPATCH_FLOATING_TYPES_AND(\n  at::kHalf, xs[0]->scalar_type(), "f", [&] { g(y.type(), 1); });\n'),
@@ -72,7 +72,7 @@ def test_a_torch_that_still_has_thc_keeps_it(tmp_path):
     after = mended(tmp_path, {"op.cu": source}, target(torch="1.10.2")).files["op.cu"]
     assert after == (
         f"#include <THC/THC.h>\n{CONTEXT}extern THCState *state;\n"
-        "void f() { TORCH_CHECK(x); THCudaCheck(g(at::cuda::getCurrentCUDAStream())); }\n"
+        "void f() { TORCH_CHECK(x); THCudaCheck(g(at::cuda::getCurrentCUDAStream().stream())); }\n"
     )
 
 
@@ -126,9 +126,9 @@ torch.testing.assert_close(old_ops.clipped(a.clone()), a.clamp(max=1))
 
 @pytest.mark.installs
 def test_the_ported_extension_builds_imports_and_computes(tmp_path):
-    install = Path(os.environ.get("TORCHMEND_INSTALLS", "")) / "t214"
+    install = Path(os.environ.get("TORCHMEND_INSTALLS", "")) / "t216"
     if not (python := install / "bin" / "python").exists() or not shutil.which("nvcc"):
-        pytest.skip("needs nvcc, and t214 in TORCHMEND_INSTALLS")
+        pytest.skip("needs nvcc, and t216 in TORCHMEND_INSTALLS")
     mended(tmp_path, OLD_EXTENSION)
     headers = os.pathsep.join(map(str, install.glob("lib/*/site-packages/nvidia/*/include")))
     environment = {**os.environ, "CPATH": headers, "TORCH_CUDA_ARCH_LIST": "8.0", "MAX_JOBS": "1"}

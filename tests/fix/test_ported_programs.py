@@ -58,9 +58,9 @@ def results(install, sources):
 
 @pytest.mark.installs
 def test_the_results_on_the_newest_releases_are_those_of_the_old_ones(tmp_path):
-    broken = results("t214", {name: program.text for name, program in PROGRAMS.items()})
+    broken = results("t216", {name: program.text for name, program in PROGRAMS.items()})
     assert [name for name, result in broken.items() if not isinstance(result, str)] == []
-    new = results("t214", {name: fixed(tmp_path / name, program) for name, program in PROGRAMS.items()})
+    new = results("t216", {name: fixed(tmp_path / name, program) for name, program in PROGRAMS.items()})
     assert {name: result for name, result in new.items() if isinstance(result, str)} == {}
     for install in ("t14", "t17"):
         old = results(install, {name: one.text for name, one in PROGRAMS.items() if one.runs_on == install})

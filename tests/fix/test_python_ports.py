@@ -23,7 +23,7 @@ TORCH, OTHER = "removed-torch-api", "dependency-too-new"
         ("def f():\n    from torch._six import PY37\n    return PY37\n", "import sys\ndef f():\n    PY37 = (sys.version_info >= (3, 7))\n    return PY37\n"),
         ("from torch import _six, nn\nassert _six.PY3\n", "import torch\nfrom torch import nn\nassert True\n"),
         ("import torchvision.transforms.functional_tensor as F_t\n", "from torchvision.transforms import _functional_tensor as F_t\n"),
-        ("from torchvision.models.utils import *\n", "from torch.hub import *\n"),
+        ("from torchvision.models.utils import *\n", "from torch.hub import load_state_dict_from_url\n"),
         ("import PIL.Image\nPIL.Image.ANTIALIAS\n", "import PIL.Image\nPIL.Image.LANCZOS\n"),
         ("from PIL import Image, PILLOW_VERSION\n", "from PIL import __version__ as PILLOW_VERSION\nfrom PIL import Image\n"),
         ("import numpy as np\nnp.asscalar(np.float_(np.asscalar(a + b)))\n", "import numpy as np\nnp.float64((a + b).item()).item()\n"),

@@ -13,6 +13,7 @@ from torchmend.model.facts import Certainty
 from torchmend.model.findings import Frame, Location
 from torchmend.model.silences import Silences
 from torchmend.model.span import Span, release
+from torchmend.model.text import Text
 
 # aside: in an example or a module's own demo. count: a number of cards, which programs often cap.
 Doubt = Literal["aside", "condition", "default", "count", "slurm", "unused"]
@@ -95,6 +96,11 @@ class Mend(NamedTuple):
     splices: tuple[Splice, ...]
     needs: tuple[str, ...] = ()  # the imports or #includes that the new code needs
     risk: str = ""  # why it needs a look; empty if it changes nothing else
+    before: tuple[str, tuple[Splice, ...]] | None = None  # a release, and the splices for those before it
+
+
+SIDE_EFFECT = Text("an argument may have a side effect, which would come at another time, twice or never")
+LOST_COMMENT = Text("a comment inside it would be lost")
 
 
 class Mention(NamedTuple):

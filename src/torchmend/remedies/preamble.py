@@ -7,6 +7,7 @@ import re
 from torchmend.model.source import Splice
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LONG_STRING = re.compile(r""""{3}.*?"{3}|'{3}.*?'{3}""", re.DOTALL)
 _DIRECTIVE = re.compile(r"[ \t]*#[ \t]*(\w+)")
 _PYTHON_PRELUDE = re.compile(
     r"""(?:[ \t]*(?:\#[^\n]*)?\n)*
@@ -18,9 +19,10 @@ _PYTHON_PRELUDE = re.compile(
 
 
 def _for_import(text: str, line: str, used_at: int) -> int | None:
-    if f"\n{line}\n" in f"\n{text[:used_at]}" or re.search(
+    code = _LONG_STRING.sub("", text[:used_at])
+    if f"\n{line}\n" in f"\n{code}" or re.search(
         rf"^import (?:[\w.]+, *)*{re.escape(line.partition(' ')[2])}[ \t]*(?:[,#].*)?$",
-        text[:used_at],
+        code,
         re.MULTILINE,
     ):
         return None

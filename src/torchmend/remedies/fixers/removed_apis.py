@@ -8,6 +8,7 @@ from torchmend.knowledge.source_uses import cause_for, missing
 from torchmend.model.edits import Change, Situation
 from torchmend.model.source import Mend, Mention
 from torchmend.model.text import Text
+from torchmend.model.versions import numbers
 
 
 def _what(mention: Mention) -> Text:
@@ -27,11 +28,13 @@ def changes(situation: Situation) -> Iterator[Change]:
     for mention in missing(situation.source.mentions, situation.facts):
         if mention.span.below:
             mend = mention.mend or Mend(())
+            version, _ = situation.facts.version_of(mention.package)
+            is_early = mend.before and version and numbers(version) < numbers(mend.before[0])
             yield Change(
                 cause=cause_for(mention),
                 location=mention.spot.location,
                 what=_what(mention),
-                splices=mend.splices,
+                splices=mend.before[1] if mend.before and is_early else mend.splices,
                 needs=mend.needs,
                 risk=mend.risk,
             )

@@ -3,16 +3,48 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
-from torchmend.evidence.repo.mentions.cpp import Call, CppFile, operand
-from torchmend.model.source import Mend, Splice
+from torchmend.evidence.repo.mentions.cpp import Call, CppFile, is_pure, operand
+from torchmend.model.source import SIDE_EFFECT, Mend, Splice
 
 _ARGUMENTS = {"gemm": 13, "gemv": 11, "gemmBatched": 14, "gemmStridedBatched": 17}
 _SCALARS = {"gemm": (5, 10), "gemv": (3, 8), "gemmBatched": (5, 10), "gemmStridedBatched": (5, 12)}
+_LEADS = {"gemm": (7, 9, 12), "gemmBatched": (7, 9, 12), "gemmStridedBatched": (7, 10, 14)}
 
 
 def _transposes(flag: str) -> bool | None:
     return {"'n'": False, "'t'": True}.get(flag.lower())
+
+
+def _shapes(routine: str, values: list[str]) -> Iterator[tuple[int, str, str]]:
+    """For each matrix as it is stored: the place of its leading dimension, its rows and its columns."""
+
+    def chosen(flag: str, plain: str, transposed: str) -> str:
+        if (transposes := _transposes(flag)) is None:
+            return f"(({operand(flag)} | 32) == 'n' ? {plain} : {transposed})"
+        return transposed if transposes else plain
+
+    if routine == "gemv":
+        yield 5, values[1], values[2]
+        return
+    (m, n, k), (lda, ldb, ldc) = values[2:5], _LEADS[routine]
+    yield lda, chosen(values[0], m, k), chosen(values[0], k, m)
+    yield ldb, chosen(values[1], k, n), chosen(values[1], n, k)
+    yield ldc, m, n
+
+
+def _leads(routine: str, values: list[str]) -> dict[int, str]:
+    """THC ignored the leading dimension of a single column, and cuBLAS refuses one that is too small."""
+    return {
+        at: rows if columns == "1" else f"{operand(columns)} == 1 ? {rows} : {values[at]}"
+        for at, rows, columns in _shapes(routine, values)
+        if values[at] != rows and not (columns.isdecimal() and int(columns) > 1)
+    }
+
+
+def _risk(repeated: Iterable[str]) -> str:
+    return "" if all(map(is_pure, repeated)) else SIDE_EFFECT
 
 
 def cublas(file: CppFile, match: re.Match[str]) -> Mend | None:
@@ -30,6 +62,7 @@ def cublas(file: CppFile, match: re.Match[str]) -> Mend | None:
             changed[at] = f"(({operand(values[at])} | 32) == 'n' ? CUBLAS_OP_N : CUBLAS_OP_T)"
         else:
             changed[at] = "CUBLAS_OP_T" if transposes else "CUBLAS_OP_N"
+    changed |= (leads := _leads(name[2], values))
     return Mend(
         (
             Splice(
@@ -39,6 +72,7 @@ def cublas(file: CppFile, match: re.Match[str]) -> Mend | None:
             Splice(call.end - 1, call.end, ")); }()"),
         ),
         ("#include <ATen/cuda/CUDAContext.h>", "#include <ATen/cuda/Exceptions.h>"),
+        _risk(leads.values()),
     )
 
 
@@ -67,7 +101,8 @@ def aten(file: CppFile, match: re.Match[str]) -> Mend | None:
         rows, columns = (n, m) if flags[0] else (m, n)
         result = view(y, [rows], [incy]) + ".addmv_"
         factors = [matrix(a, rows, columns, lda, flags[0]), view(x, [columns], [incx])]
-    return Mend((_laid_out(file, call, result, [*factors, f"{beta}, {alpha}"]),), ("#include <ATen/ATen.h>",))
+    splice = _laid_out(file, call, result, [*factors, f"{beta}, {alpha}"])
+    return Mend((splice,), ("#include <ATen/ATen.h>",), _risk([m, n, k] if name[2] == "gemm" else [m, n]))
 
 
 def _laid_out(file: CppFile, call: Call, callee: str, arguments: list[str]) -> Splice:

@@ -12,6 +12,12 @@ from torchmend.model.source import Splice
 
 _LONGEST_CALL = 200_000
 _OPENS_TEMPLATE = re.compile(r"\w<[\w\s:,*]{1,80}>\s*(?:\(|::|\{)")
+_CHANGES = re.compile(r"\+\+|--|(?:<<|>>|[^=!<>])=(?!=)")
+_CALLED = re.compile(r"(\w+)\s*(?:<[\w\s:,*]{1,80}>\s*)?\(")
+_ONLY_READS = re.compile(
+    r"size(?:s|of)?|strides?|n?[dD]im(?:ension)?|numel|data(?:_ptr)?|select|c_str|toString|(?:scalar_)?type|is_\w+"
+    r"|get_device|min|max|int|long|u?int\d+_t|size_t|float|double|\w+_cast|cudaGetErrorString"
+)
 
 
 class Call(NamedTuple):
@@ -60,3 +66,9 @@ class CppFile(File):
 def operand(expression: str) -> str:
     """In parentheses, unless it is a name or a number."""
     return expression if re.fullmatch(r"[\w.]+", expression) else f"({expression})"
+
+
+def is_pure(expression: str) -> bool:
+    """Whether working it out twice, or not at all, changes nothing. Only a few calls are known to."""
+    code = native_source.without_strings(expression)
+    return not _CHANGES.search(code) and all(map(_ONLY_READS.fullmatch, _CALLED.findall(code)))

@@ -6,12 +6,20 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from torchmend.evidence.repo.mentions import guards, masks, setup_scripts
-from torchmend.evidence.repo.mentions.calls import complex_transform
-from torchmend.evidence.repo.mentions.python import Found, Module, primary, scope_of
+from torchmend.evidence.repo.mentions import (
+    arrays,
+    guards,
+    losses,
+    masks,
+    pictures,
+    setup_scripts,
+    spectra,
+    values,
+)
+from torchmend.evidence.repo.mentions.python import Found, Module, scope_of
 from torchmend.evidence.repo.mentions.reach import Surroundings
 from torchmend.evidence.repo.python_source import ancestors, string_value, text_of
-from torchmend.model.source import Mend, Splice
+from torchmend.model.source import SIDE_EFFECT, Mend, Splice
 from torchmend.model.text import Text
 
 _Finder = Callable[[Module, Surroundings], Iterator[Found]]
@@ -48,28 +56,6 @@ def _load(file: Module, around: Surroundings) -> Iterator[Found]:
             yield Found(call.node, file.appending(call, "weights_only=False", risk), sure=False)
 
 
-def _first_element(file: Module, around: Surroundings) -> Iterator[Found]:
-    """`.data[0]` still works on a vector, so it counts only for a loss."""
-    for dot in file.source.code_matching(re.compile(rb"\.data\[0\]")):
-        element = dot.parent and dot.parent.parent
-        if not dot.parent or not element or element.type != "subscript":
-            continue
-        owner = dot.parent.children[0]
-        is_target = (
-            element.parent and "assignment" in element.parent.type and element.parent.children[0] == element
-        )
-        value = file.value_of(owner)
-        made_by = text_of(value.children[0]) if value.type == "call" else ""
-        reduced = re.search(r"\.(?:mean|sum)\(\)$", text_of(value)) is not None
-        is_loss = re.search(r"(?i)(?:criterion|_loss|cross_entropy)\w*$", made_by) and "reduc" not in text_of(
-            value
-        )
-        if not is_target and (reduced or is_loss or re.search(r"(?i)loss\w*$", text_of(owner))):
-            risk = "" if reduced or is_loss else Text("`.item()` fails if the loss has several elements")
-            mend = file.replacing(element, f"{text_of(owner)}.item()", risk=risk)
-            yield Found(element, mend, sure=not risk)
-
-
 def _legacy_function(file: Module, around: Surroundings) -> Iterator[Found]:
     """It fails when an instance is called; through `apply` the same class works."""
     for keyword in file.source.code_matching(re.compile(rb"def\s+forward\s*\(\s*self\b")):
@@ -98,25 +84,14 @@ def _next(file: Module, around: Surroundings) -> Iterator[Found]:
         made = text_of(file.value_of(call.receiver))
         if call.function.type == "attribute" and not call.items and made.startswith("iter("):
             sure = "load" in made.lower() and not around.mentions(r"def next\(|\bnext = __next__")
-            mend = file.replacing(call.node, f"next({text_of(call.receiver)})")
-            yield Found(call.node, None if file.rebinds("next") and not sure else mend, sure)
-
-
-def _stft(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("stft"):
-        if (
-            file.callee(call) == "torch.stft"
-            and call.plain
-            and not call.positional[9:]
-            and "return_complex" not in call.keywords
-        ):
-            yield Found(call.node, file.appending(call, "return_complex=False"))
-
-
-def _called_fft(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("fft"):
-        if file.callee(call) == "torch.fft" and call.function.type == "attribute":
-            yield Found(call.node, complex_transform(file, call, text_of(call.receiver)))
+            is_iterator = text_of(values.certain_value(file, call.receiver)).startswith("iter(")
+            may_be_own = around.mentions(r"def next\(") and (around.mentions("__next__") or not is_iterator)
+            risk = (
+                Text("the repository has a `next` method of its own, which this may be") if may_be_own else ""
+            )
+            (name,), needs = file.builtins("next")
+            mend = file.replacing(call.node, f"{name}({text_of(call.receiver)})", *needs, risk=risk)
+            yield Found(call.node, mend, sure)
 
 
 def _verbose(file: Module, around: Surroundings) -> Iterator[Found]:
@@ -124,7 +99,9 @@ def _verbose(file: Module, around: Surroundings) -> Iterator[Found]:
         if file.callee(call).startswith("torch.optim.lr_scheduler.") and (
             flag := call.keywords.get("verbose")
         ):
-            yield Found(flag, Mend((file.without(flag),)))
+            yield Found(
+                flag, Mend((file.without(flag),), risk="" if values.is_pure(file, flag) else SIDE_EFFECT)
+            )
 
 
 def _sampler_source(file: Module, around: Surroundings) -> Iterator[Found]:
@@ -140,52 +117,6 @@ def _sampler_source(file: Module, around: Surroundings) -> Iterator[Found]:
             yield Found(call.node, file.replacing(call.node.children[-1], "()") if is_plain else None)
 
 
-def _window_title(file: Module, around: Surroundings) -> Iterator[Found]:
-    """Only a run that draws comes to it."""
-    for call in file.calls("set_window_title"):
-        if re.search(r"\bcanvas$", text_of(call.receiver)):
-            mend = file.replacing(call.function.children[-1], "manager.set_window_title")
-            yield Found(call.node, mend, sure=False)
-
-
-def _resample(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("RandomRotation|RandomAffine|rotate|affine"):
-        for old, new in (("resample", "interpolation"), ("fillcolor", "fill")):
-            if file.callee(call).startswith("torchvision.transforms.") and (given := call.keywords.get(old)):
-                is_default = text_of(given.children[-1]) in ("False", "None")
-                renamed = (
-                    Mend((file.without(given),)) if is_default else file.replacing(given.children[0], new)
-                )
-                yield Found(given, None if new in call.keywords else renamed)
-
-
-def _version_as_float(file: Module, around: Surroundings) -> Iterator[Found]:
-    """0.10 and all later releases read as 0.1 or 0.2."""
-    for call in file.calls("float"):
-        test = call.node.parent
-        if test and text_of(call.node) == "float(torchvision.__version__[:3])":
-            limit = re.fullmatch(r"\s*([<>]=?)\s*(\d)\.(\d)", text_of(test).removeprefix(text_of(call.node)))
-            numbers = 'tuple(map(int, torchvision.__version__.split(".")[:2]))'
-            yield Found(
-                call.node, limit and file.replacing(test, f"{numbers} {limit[1]} ({limit[2]}, {limit[3]})")
-            )
-
-
-def _text_size(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("getsize|textsize"):
-        owner, name = (
-            text_of(call.receiver),
-            text_of(call.function.children[-1:][0] if call.function.children else None),
-        )
-        made = text_of(file.value_of(call.receiver))
-        if name == "getsize" and (re.search(r"(?i)font\d*$", owner) or "ImageFont." in made):
-            new = f"{owner}.getbbox{text_of(call.node.children[-1])}[2:]"
-            yield Found(call.node, file.replacing(call.node, new) if call.bound("text") else None)
-        elif name == "textsize" and (re.search(r"(?i)draw\d*$", owner) or "ImageDraw." in made):
-            new = f"{owner}.textbbox((0, 0), {', '.join(map(text_of, call.items))})[2:]"
-            yield Found(call.node, file.replacing(call.node, new) if call.bound("text", "font") else None)
-
-
 def _async(file: Module, around: Surroundings) -> Iterator[Found]:
     for match in re.finditer(r"[(,]\s*(async)\s*=(?!=)", file.text):
         node = file.node_at(match.start(1))
@@ -195,75 +126,28 @@ def _async(file: Module, around: Surroundings) -> Iterator[Found]:
             yield Found(node, moves and Mend((Splice(*match.span(1), "non_blocking"),)))
 
 
-def _tostring(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("tostring|fromstring"):
-        if file.callee(call) == "numpy.fromstring":
-            if call.bound("string", "dtype", "count") and call.positional:
-                name = text_of(call.function).removesuffix("fromstring") + "frombuffer"
-                new = f"{name}{text_of(call.node.children[-1])}.copy()"
-                yield Found(call.node, file.replacing(call.node, new) if "." in name else None)
-        elif text_of(call.node).endswith(".tostring()") and not around.mentions(r"def tostring\("):
-            sure = (file.source.resolve(text_of(file.value_of(call.receiver))[:99]) or "").startswith(
-                "numpy."
-            )
-            yield Found(call.node, file.replacing(call.function.children[-1], "tobytes"), sure)
-
-
-def _numpy_alias(file: Module) -> str | None:
-    return next((local or dotted for dotted, local, _ in file.source.imports if dotted == "numpy"), None)
-
-
-def _ptp(file: Module, around: Surroundings) -> Iterator[Found]:
-    for call in file.calls("ptp"):
-        if call.function.type == "attribute" and not file.callee(call) and (home := _numpy_alias(file)):
-            arguments = ", ".join(map(text_of, (call.receiver, *call.items)))
-            yield Found(call.node, file.replacing(call.node, f"{home}.ptp({arguments})"), sure=False)
-
-
-def _no_copy(file: Module, around: Surroundings) -> Iterator[Found]:
-    """It fails only when a copy is needed."""
-    for call in file.calls("array"):
-        flag = call.keywords.get("copy")
-        if flag and file.callee(call) == "numpy.array" and text_of(flag.children[-1]) == "False":
-            fits = (
-                call.function.type == "attribute"
-                and call.positional
-                and call.bound("object", "dtype", "copy", "order")
-            )
-            splices = (file.splice(call.function, f"{primary(call.receiver)}.asarray"), file.without(flag))
-            yield Found(flag, Mend(splices) if fits else None, sure=False)
-
-
-def _cython_int(file: Module, around: Surroundings) -> Iterator[Found]:
-    """NumPy 2's default integer is `intp` everywhere, and its declarations lack the old name."""
-    if file.path.suffix == ".pyx" and (home := re.search(r"cimport numpy(?: as (\w+))?", file.text)):
-        for match in re.finditer(rf"(?<![\w.]){home[1] or 'numpy'}\.(int_t)\b", file.text):
-            if (node := file.node_at(match.start(1))).type not in ("comment", "string_content"):
-                yield Found(node, Mend((Splice(*match.span(1), "intp_t"),)))
-
-
 IDIOMS: dict[str, Idiom] = {
     "local_rank": Idiom("--local_rank", _local_rank),
     "load": Idiom(r"torch\.load\(|th\.load\(|import load\b", _load),
-    "first_element": Idiom(r"\.data\[0\]", _first_element),
+    "first_element": Idiom(r"\.data\[0\]", losses.first_element),
     "subtracted_mask": Idiom("torch", lambda file, _: masks.subtracted_mask(file)),
     "byte_mask": Idiom("masked_", masks.byte_mask),
     "legacy_function": Idiom(r"Function\s*\)", _legacy_function),
     "topk_view": Idiom(r"topk\(", _topk_view),
     "next": Idiom(r"\.next\(\)", _next),
-    "stft": Idiom(r"stft\(", _stft),
-    "called_fft": Idiom(r"\.fft\(", _called_fft),
+    "stft": Idiom(r"stft\(", lambda file, _: spectra.stft(file)),
+    "called_fft": Idiom(r"\.fft\(", lambda file, _: spectra.called_fft(file)),
     "verbose": Idiom("lr_scheduler", _verbose),
     "sampler_source": Idiom(r"\bSampler[\[)]", _sampler_source),
-    "window_title": Idiom("set_window_title", _window_title),
-    "resample": Idiom("resample|fillcolor", _resample),
-    "version_as_float": Idiom(r"__version__\[:3\]", _version_as_float),
-    "text_size": Idiom(r"\.(?:get|text)size\(", _text_size),
+    "window_title": Idiom("set_window_title", pictures.window_title),
+    "resample": Idiom("resample|fillcolor", lambda file, _: pictures.resample(file)),
+    "version_as_float": Idiom(r"__version__\[:3\]", lambda file, _: pictures.version_as_float(file)),
+    "text_size": Idiom(r"\.(?:get|text)size\(", pictures.text_size),
     "async": Idiom(r"async\s*=", _async),
-    "tostring": Idiom(r"(?:to|from)string\(", _tostring),
-    "ptp": Idiom(r"\.ptp\(", _ptp),
-    "no_copy": Idiom(r"copy\s*=\s*False", _no_copy),
-    "cython_int": Idiom(r"\.int_t\b", _cython_int),
+    "tostring": Idiom(r"(?:to|from)string\(", arrays.tostring),
+    "ptp": Idiom(r"\.ptp\(", arrays.ptp),
+    "no_copy": Idiom(r"copy\s*=\s*False", lambda file, _: arrays.no_copy(file)),
+    "cython_int": Idiom(r"\.int_t\b", lambda file, _: arrays.cython_int(file)),
     "distutils": Idiom("distutils", lambda file, _: setup_scripts.distutils(file)),
     "use_2to3": Idiom("use_2to3", lambda file, _: setup_scripts.use_2to3(file)),
     "relative_include": Idiom("BuildExtension", lambda file, _: setup_scripts.relative_includes(file)),

@@ -11,15 +11,12 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.mentions.python import Found, Module, primary, unwrapped
+from torchmend.evidence.repo.mentions import values
+from torchmend.evidence.repo.mentions.python import Call, Found, Module, primary, unwrapped
 from torchmend.evidence.repo.mentions.reach import Surroundings
 from torchmend.evidence.repo.python_source import text_of
 from torchmend.model.text import Text
 
-_KEEPS_DTYPE = re.compile(
-    r"(?:un)?squeeze|(?:expand|view)(?:_as)?|reshape|repeat|contiguous|cuda|cpu|detach|clone|t|transpose"
-    r"|permute|flatten|tri[ul]|fill_|zero_|data"
-)
 _COMPARES = frozenset({"eq", "ne", "gt", "ge", "lt", "le"})
 _MAKES_BYTES = re.compile(r"(?:^|\.)(?:byte|ByteTensor)$")
 _IS_BYTES = re.compile(r"(?:dtype\s*=\s*)?torch\.(?:uint8|(?:cuda\.)?ByteTensor)")
@@ -27,27 +24,14 @@ _CONVERTS = frozenset({"float", "double", "half", "long", "int", "byte", "bool",
 _ONLY_ON_TENSORS = frozenset({"float", "double", "half", "long", "byte", "type_as", "unsqueeze"})
 _COMPARISON = re.compile(r"[<>]|[=!]=|\.(?:eq|ne|[gl][te])\(")
 _TAKES_MASK = r"masked_(?:fill|scatter|select)_?"
-
-
-def _method(node: Node) -> str:
-    function = node.children[0] if node.type == "call" else node
-    return text_of(function.children[-1]) if function.type == "attribute" else ""
+_GIVES_NO_TENSOR = re.compile(
+    r"^torch\.(?:cuda\.[a-z]|distributed\.|numel|is_|get_|_)|\.(?:item|numel|size|dim|shape|tolist)\b"
+)
 
 
 def _origin(file: Module, node: Node) -> Node:
-    """The expression that gave the mask its dtype."""
-    for _ in range(20):
-        value = file.value_of(node)
-        if value.type == "subscript":
-            value = value.children[0]
-        elif _KEEPS_DTYPE.fullmatch(_method(value)):
-            owner = (value.children[0] if value.type == "call" else value).children[0]
-            arguments = value.children[-1].named_children
-            value = arguments[0] if text_of(owner) == "torch" and arguments else owner
-        if value == node:
-            break
-        node = value
-    return node
+    """The expression that gave the mask its dtype, if the last assignment to each name did run."""
+    return values.origin(file, node, Module.value_of)
 
 
 def _is_bytes(file: Module, mask: Node) -> bool:
@@ -71,25 +55,37 @@ def _may_be_bytes(file: Module, mask: Node, around: Surroundings) -> bool:
     )
 
 
+def _mask_of(file: Module, call: Call) -> Node | None:
+    """Another function of the same name may take other arguments."""
+    if name := file.callee(call):
+        return call.argument(1, "mask") if name.startswith("torch.") else None
+    is_method = call.function.type == "attribute" and text_of(call.receiver) != "self"
+    return call.argument(0, "mask") if is_method else None
+
+
 def byte_mask(file: Module, around: Surroundings) -> Iterator[Found]:
     for call in file.calls(_TAKES_MASK) if around.byte_names or re.search("[bB]yte|uint8", file.text) else ():
-        at = 1 if file.callee(call).startswith("torch.") else 0
-        named = call.keywords.get("mask")
-        mask = named.children[-1] if named else next(iter(call.positional[at:]), None)
+        mask = _mask_of(file, call)
         if mask is not None and ((sure := _is_bytes(file, mask)) or _may_be_bytes(file, mask, around)):
             yield Found(mask, file.replacing(mask, f"{primary(mask)}.bool()"), sure)
 
 
-def _consumer(node: Node) -> tuple[str, bool]:
-    """The method that is called on `node`, and whether `node` is used as a mask."""
-    while node.parent and node.parent.type == "parenthesized_expression":
+def _consumer(file: Module, node: Node) -> tuple[str, bool]:
+    """The method that is called on `node` or takes it as its mask, and whether `node` is used as a mask."""
+    while node.parent and node.parent.type in ("parenthesized_expression", "keyword_argument"):
         node = node.parent
     outer = node.parent
     if outer is None:
         return "", False
-    if outer.type == "argument_list" and outer.parent and re.fullmatch(_TAKES_MASK, _method(outer.parent)):
-        return "", True
-    return _method(outer), outer.type == "subscript" and outer.children[0] != node
+    if (
+        outer.type == "argument_list"
+        and outer.parent
+        and re.fullmatch(_TAKES_MASK, values.method(outer.parent))
+    ):
+        mask = _mask_of(file, Call(outer.parent))
+        return values.method(outer.parent), mask is not None and node in (mask, mask.parent)
+    is_index = outer.type == "subscript" and outer.children[0] != node
+    return values.method(outer) if outer.type == "attribute" else "", is_index
 
 
 def _may_subtract_mask(text: str) -> bool:
@@ -117,16 +113,21 @@ def subtracted_mask(file: Module) -> Iterator[Found]:
             continue
         mask = difference.children[-1]
         origin = _origin(file, mask)
-        method, as_mask = _consumer(difference)
+        method, as_mask = _consumer(file, difference)
         if origin.type == "comparison_operator":
-            is_tensor = method in _ONLY_ON_TENSORS or (as_mask and "masked_" in file.spot_of(mask).line)
-            is_tensor |= text_of(file.value_of(origin.children[0])).startswith("torch.")
+            is_tensor = method in _ONLY_ON_TENSORS or (as_mask and method.startswith("masked_"))
+            compared = text_of(file.value_of(origin.children[0]))
+            is_tensor |= compared.startswith("torch.") and not _GIVES_NO_TENSOR.search(compared)
         else:
-            is_tensor = origin.type == "call" and _method(origin) in _COMPARES and not file.imports("pandas")
+            is_tensor = (
+                origin.type == "call" and values.method(origin) in _COMPARES and not file.imports("pandas")
+            )
+            is_tensor &= values.maker(file, origin).partition(".")[0] in ("", "torch")
         if not is_tensor or not file.imports("torch"):
             continue
-        risk = Text("the result is bool where it was uint8, so a sum of two such masks stops at 1")
-        new = f"~{primary(mask) if mask.type != 'parenthesized_expression' else primary(unwrapped(mask))}"
-        yield Found(
-            difference, file.replacing(difference, new, risk="" if as_mask or method in _CONVERTS else risk)
-        )
+        risk = ""
+        if values.origin(file, mask) != origin:
+            risk = Text("the mask may come from elsewhere, and `~` gives other numbers unless it is bool")
+        elif not as_mask and method not in _CONVERTS:
+            risk = Text("the result is bool where it was uint8, so a sum of two such masks stops at 1")
+        yield Found(difference, file.replacing(difference, f"~{primary(unwrapped(mask))}", risk=risk))

@@ -16,20 +16,25 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from torchmend.evidence.repo.mentions import caveats
 from torchmend.evidence.repo.mentions.calls import REWRITES
-from torchmend.evidence.repo.mentions.python import Module, call_of, is_parameter
+from torchmend.evidence.repo.mentions.python import Module, call_of, occurrences, scope_of
 from torchmend.evidence.repo.python_source import text_of
 from torchmend.knowledge.source_uses import SourceUse, all_uses
 from torchmend.model.source import Mend, Mention, Splice
 from torchmend.model.text import Text
 
-_RISKS = {
+RISKS = {
     "_DataLoaderIter": Text(
         "the new class is only a base, so code that makes one or overrides it must change too"
     ),
     "inspect.getargspec": Text("the result has more fields, and calls `keywords` `varkw`"),
     "pkg_resources.packaging": Text("the `packaging` package must be installed"),
+    "PIL._util.is_directory": Text("`isdir` fails on what is no path, for which `is_directory` gave False"),
 }
+# What `import *` gave. From the successor, it would hide builtins such as `list` or `sum`.
+_EXPORTS = {"torchvision.models.utils": "load_state_dict_from_url"}
+_BUILTINS = re.compile(r"\b(str|bytes|float)\b")
 _CHAIN = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)+")
 
 _IMPORT = re.compile(r"(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]{0,5000}\)|(?:\\\n|[^\n])*)")
@@ -48,15 +53,29 @@ class _Name(NamedTuple):
         """As a dotted name; empty if it is none."""
         return self.port.replace(":", ".").rstrip(".") if ":" in self.port and self.port[0] != "=" else ""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("import sys",) if "sys." in self.port else ()
+    def expression(self, file: Module) -> tuple[str, tuple[str, ...]] | None:
+        """The port's, as this file can spell it, and the imports that it needs."""
+        if "sys." in self.port:
+            return (self.port[1:], ("import sys",)) if file.is_free("sys") else None
+        parts = _BUILTINS.split(self.port[1:])
+        parts[1::2], needs = file.builtins(*parts[1::2])
+        return "".join(parts), needs
 
     def mention(self, file: Module, node: Node, mend: Mend | None) -> Mention:
         instead = self.port[1:] if self.port[0] == "=" else self.successor.removeprefix("builtins.")
-        mend = mend and mend._replace(risk=mend.risk or _RISKS.get(self.use.api, ""))
+        mend = mend and mend._replace(risk=mend.risk or RISKS.get(self.use.api, ""))
         found = self.use.mention(file.spot_of(node), mend, name=self.dotted)
         return found._replace(instead=instead or found.instead)
+
+
+class _Item(NamedTuple):
+    """A removed name in an import statement."""
+
+    name: _Name
+    node: Node
+    dotted: str
+    local: str
+    binding: str | None
 
 
 @cache
@@ -97,11 +116,12 @@ def _lookup(dotted: str, supplied: Set[str]) -> _Name | None:
     return None
 
 
-def _binding(name: _Name, dotted: str, local: str) -> str | None:
+def _binding(file: Module, name: _Name, dotted: str, local: str) -> str | None:
     """A statement that gives `local` the successor of `dotted`. Without `local`, it is a plain import."""
     rest = dotted[len(name.dotted) :]
     if name.port[0] == "=" and local and not rest:
-        return f"{local} = {name.port[1:]}"
+        spelled = name.expression(file)
+        return spelled and f"{local} = {spelled[0]}"
     if not name.successor or (name.successor == "numpy" and "._" in rest):
         return f"import {dotted.partition('.')[0]}" if dotted == "torch._six" and not local else None
     new = name.successor + rest
@@ -135,52 +155,83 @@ def _is_spent(file: Module, module: str, local: str) -> bool:
     return sum(use is None or use.port == "-" for use in uses) == 1
 
 
+def _starred(file: Module, statement: Node, name: _Name, module: str) -> Mend | None:
+    if not name.successor:
+        return None
+    risk = ""
+    if name.successor == "numpy":
+        risk = Text("`from numpy import *` also hides builtins, such as `sum` and `max`")
+    new = f"from {name.successor}{module[len(name.dotted) :]} import {_EXPORTS.get(module, '*')}"
+    mend = file.replacing(statement, new, risk=risk)
+    return caveats.heeded(file, mend, name.dotted, f"{module}.resize", occurrences(file.source, "resize"))
+
+
+def _imported_anew(file: Module, statement: Node, row: list[_Item]) -> Mend | None:
+    """One mend serves all the names that a statement takes from one row of the table."""
+    if not (ported := [one for one in row if one.binding]):
+        return None
+    splices = _moved(file, statement, [one.node for one in ported], [one.binding or "" for one in ported])
+    spelled = (one.name.expression(file) for one in ported if one.name.port[0] == "=")
+    mend = Mend(splices, tuple(line for one in spelled if one for line in one[1]))
+    for one in ported:
+        uses = (
+            use
+            for use in occurrences(file.source, one.local or one.dotted)
+            if use.start_byte >= statement.end_byte or use.end_byte <= statement.start_byte
+        )
+        mend = caveats.heeded(file, mend, one.name.dotted, one.dotted, uses)
+    return mend
+
+
 def _in_statement(file: Module, statement: Node, supplied: Set[str]) -> Iterator[tuple[Mention, Node]]:
     module = text_of(statement.child_by_field_name("module_name"))
     items = statement.children_by_field_name("name")
     if not items and (starred := _lookup(module, supplied)):
-        new = starred.successor + module[len(starred.dotted) :]
-        mend = file.replacing(statement, f"from {new} import *") if starred.successor else None
-        yield starred.mention(file, statement, mend), statement
-    rows: dict[SourceUse, list[tuple[_Name, Node, str | None]]] = defaultdict(list)
+        yield starred.mention(file, statement, _starred(file, statement, starred, module)), statement
+    rows: dict[SourceUse, list[_Item]] = defaultdict(list)
     for item in items:
         alias = text_of(item.child_by_field_name("alias"))
         written = text_of(item.child_by_field_name("name") or item)
         dotted, local = (f"{module}.{written}", alias or written) if module else (written, alias)
         if name := _lookup(dotted, supplied):
-            binding = _binding(name, dotted, local)
+            binding = _binding(file, name, dotted, local)
             if dotted == "torch._six" and local and _is_spent(file, dotted, local):
                 binding = "import torch"
-            rows[name.use].append((name, item, binding))
+            rows[name.use].append(_Item(name, item, dotted, local, binding))
     for row in rows.values():
-        ported = [(name, item, binding) for name, item, binding in row if binding]
-        splices = ported and _moved(file, statement, [one[1] for one in ported], [one[2] for one in ported])
-        for name, _, binding in row:
-            mend = Mend(splices, name.needs) if binding and splices else None
-            yield name.mention(file, statement, mend), statement
+        mend = _imported_anew(file, statement, row)
+        for one in row:
+            yield one.name.mention(file, statement, mend if one.binding else None), statement
 
 
-def _is_free(file: Module, top: str) -> bool:
-    """Whether `top` means the builtin or the module of that name, or will once that is imported."""
-    is_cython = file.path.suffix == ".pyx"  # there, `int n` reads like a parameter called `int`
-    return file.source.resolve(top) in (None, top) and (is_cython or not file.rebinds(top))
+def _is_imported_later(file: Module, top: str, node: Node) -> bool:
+    """An import further down in the same function makes `top` a local variable that has no value yet."""
+    return any(
+        (local or dotted.partition(".")[0]) == top
+        and statement.start_byte > node.start_byte
+        and scope_of(statement) == scope_of(node) != file.source.root
+        for dotted, local, statement in file.source.imports
+    )
 
 
-def _spelled(file: Module, name: _Name, head: str, meaning: str) -> tuple[str, tuple[str, ...]] | None:
+def _spelled(
+    file: Module, name: _Name, node: Node, head: str, meaning: str
+) -> tuple[str, tuple[str, ...]] | None:
     """The successor, through the alias `head` of the module `meaning` if it lies there."""
     if name.port[0] == "=":
-        return (name.port[1:], name.needs) if not name.needs or _is_free(file, "sys") else None
+        return name.expression(file)
     module, _, attribute = name.port.partition(":")
     top = module.partition(".")[0]
     if not name.successor:
         return None
-    if module == "builtins" and _is_free(file, attribute):
+    if module == "builtins" and file.is_free(attribute):
         return attribute, ()
     if f"{name.successor}.".startswith(f"{meaning}."):
         is_lazy = top in sys.stdlib_module_names and module != meaning
         return head + name.successor[len(meaning) :], (f"import {module}",) * is_lazy
     needed = "packaging.version" if module == "packaging" else module
-    return (name.successor, (f"import {needed}",)) if _is_free(file, top) else None
+    is_free = file.is_free(top) and not _is_imported_later(file, top, node)
+    return (name.successor, (f"import {needed}",)) if is_free else None
 
 
 def _in_chain(file: Module, chain: re.Match[str], supplied: Set[str]) -> tuple[Mention, Node] | None:
@@ -191,7 +242,7 @@ def _in_chain(file: Module, chain: re.Match[str], supplied: Set[str]) -> tuple[M
         return None  # if the alias itself is gone, its import says so
     start, end = chain.start(), chain.end(1) + len(name.dotted) - len(meaning)
     node = file.node_at(start)
-    if node.type in ("comment", "string_content") or is_parameter(chain[1], node):
+    if node.type in ("comment", "string_content") or not file.meaning(chain[1], node):
         return None
     while node.parent and node.parent.type == "attribute" and file.offset(node.end_byte) < end:
         node = node.parent
@@ -202,8 +253,9 @@ def _in_chain(file: Module, chain: re.Match[str], supplied: Set[str]) -> tuple[M
     if name.port[0] == "@":
         call, home = call_of(node), chain[0][: end - start].rpartition(".")[0]
         mend = REWRITES[name.port[1:]](file, call, home) if call else None
-    elif spelled := _spelled(file, name, chain[1], meaning):
-        mend = Mend((Splice(start, end, spelled[0]),), spelled[1])
+    elif spelled := _spelled(file, name, node, chain[1], meaning):
+        mend = Mend((Splice(start, end, file.splice(node, spelled[0]).text),), spelled[1])
+        mend = caveats.heeded(file, mend, name.dotted, name.dotted, [node])
     return name.mention(file, node, mend)._replace(spot=file.spot(start, end)), node
 
 

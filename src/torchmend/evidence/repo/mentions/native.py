@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Set
 from functools import cache
 
-from torchmend.evidence.repo.mentions import blas
+from torchmend.evidence.repo.mentions import blas, checks
 from torchmend.evidence.repo.mentions.cpp import CppFile
 from torchmend.evidence.repo.texts import File
 from torchmend.knowledge.source_uses import SourceUse, all_uses
@@ -15,12 +15,12 @@ from torchmend.model.source import Mend, Mention, Splice
 _Porter = Callable[[CppFile, re.Match[str]], Mend | None]
 
 _CONTEXT = "#include <ATen/cuda/CUDAContext.h>"
-_EXCEPTION = "#include <c10/util/Exception.h>"
 _ALLOCATOR = "#include <c10/cuda/CUDACachingAllocator.h>"
 _STATE = re.compile(
     r"(?:(?:extern|static)\s+)?(?:THCState\s*\*|auto\s*\*?)\s*(\w+)\s*"
     r"(?:=\s*(?:\w+::)?globalContext\(\)\s*\.\s*(?:lazyInitCUDA|getTHCState|thc_state)(?:\(\)|\.get\(\))?\s*)?;"
 )
+_FLOATING = re.compile(r"\d*\.\d*f?$|\(\s*(?:float|double)\s*\)|(?:static_cast<)?(?:float|double)\b")
 _TYPE_OF = re.compile(r"(.+?)(\.|->)\s*type\(\)", re.DOTALL)
 
 
@@ -39,21 +39,26 @@ def _without_state(new: str, *needs: str) -> _Porter:
     return port
 
 
-def _argument_check(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The second argument of THArgCheck is the number of the argument at fault."""
+def _stream(file: CppFile, match: re.Match[str]) -> Mend | None:
+    """THC gave a plain `cudaStream_t`, which matters to `auto`, a cast or a template."""
     call = file.call_at(match.start(), match.end())
-    if not call or len(call.spans) < 3:
+    mend = _without_state("at::cuda::getCurrentCUDAStream", _CONTEXT)(file, match)
+    if not call or not mend:
         return None
-    splices = (
-        Splice(match.start(), match.end(), "TORCH_CHECK"),
-        Splice(call.spans[0][1], call.spans[1][1], ""),
-    )
-    return Mend(splices, (_EXCEPTION,))
+    return mend._replace(splices=(*mend.splices, Splice(call.end - 1, call.end, ").stream()")))
 
 
-def _error(file: CppFile, match: re.Match[str]) -> Mend | None:
-    call = file.call_at(match.start(), match.end())
-    return call and Mend((Splice(match.start(), call.opened, "TORCH_CHECK(false, "),), (_EXCEPTION,))
+def _on_integers(new: str) -> _Porter:
+    """THC's templates also took floating-point numbers, and ATen's do not."""
+
+    def port(file: CppFile, match: re.Match[str]) -> Mend | None:
+        is_templated = re.compile(r"\s*<\s*(?:float|double)\b").match(file.code, match.end())
+        call = file.call_at(match.start(), match.end())
+        if is_templated or (call and any(map(_FLOATING.match, call.arguments))):
+            return None
+        return _renamed(new, "#include <ATen/ceil_div.h>")(file, match)
+
+    return port
 
 
 def _state(file: CppFile, match: re.Match[str]) -> Mend | None:
@@ -83,6 +88,9 @@ def _header(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def _dispatch(file: CppFile, match: re.Match[str]) -> Mend | None:
+    """The type may also be an argument of another call, which may want it as it is."""
+    if match[0].count("(") > match[0].count(")") + 1:
+        return None
     start = match.start() + match[0].rindex("type")
     return Mend((Splice(start, start, "scalar_"),))
 
@@ -123,13 +131,13 @@ def _byte_masks(file: CppFile) -> Iterator[Splice]:
     """Masks that were made as bytes, where they are used as masks."""
     if "masked_" not in file.code:
         return
-    for name in set(re.findall(r"\b(\w+)\s*=[^;=]{0,300}?\bk(?:Byte|UInt8)\b", file.code)):
-        uses = (
-            rf"\.masked_(?:fill|scatter|select)_?\(\s*({name})\s*[,)]"
-            rf"|masked_select(?:_out)?\([^;]{{0,200}}?,\s*({name})\s*\)"
-        )
-        for use in re.finditer(uses, file.code):
-            yield Splice(*use.span(use.lastindex or 0), f"{name}.to(at::kBool)")
+    names = set(re.findall(r"\b(\w+)\s*=[^;=]{0,300}?\bk(?:Byte|UInt8)\b", file.code))
+    for use in re.finditer(
+        r"(\.|->)masked_(?:fill|scatter|select)_?\b|\bmasked_select(?:_out)?\b", file.code
+    ):
+        call, at = file.call_at(use.start(), use.end()), 0 if use[1] else -1
+        if call and call.spans and call.arguments[at] in names:
+            yield Splice(*call.spans[at], f"{call.arguments[at]}.to(at::kBool)")
 
 
 def _unended_assertions(file: CppFile) -> Iterator[Splice]:
@@ -149,18 +157,18 @@ _PORTERS: dict[str, _Porter] = {
     "with_half": _with_half,
     "factory": _factory,
     "type_factory": _type_factory,
-    "argument_check": _argument_check,
-    "error": _error,
+    "argument_check": checks.argument_check,
+    "error": checks.error,
     "cublas": blas.cublas,
     "aten_blas": blas.aten,
     "check": _renamed("TORCH_CHECK"),
-    "warn": _renamed("TORCH_WARN"),
-    "assertion": _renamed("TORCH_CHECK", _EXCEPTION),
+    "warn": checks.warning,
+    "assertion": checks.assertion,
     "cuda_check": _renamed("C10_CUDA_CHECK", "#include <c10/cuda/CUDAException.h>"),
-    "ceil_div": _renamed("at::ceil_div", "#include <ATen/ceil_div.h>"),
-    "round_up": _renamed("at::round_up", "#include <ATen/ceil_div.h>"),
+    "ceil_div": _on_integers("at::ceil_div"),
+    "round_up": _on_integers("at::round_up"),
     "context_stream": _renamed("at::cuda::getCurrentCUDAStream", _CONTEXT),
-    "stream": _without_state("at::cuda::getCurrentCUDAStream", _CONTEXT),
+    "stream": _stream,
     "properties": _without_state("at::cuda::getCurrentDeviceProperties", _CONTEXT),
     "blas_handle": _without_state("at::cuda::getCurrentCUDABlasHandle", _CONTEXT),
     "allocate": _without_state("c10::cuda::CUDACachingAllocator::raw_alloc", _ALLOCATOR),
@@ -180,7 +188,8 @@ def _matches(file: CppFile) -> Iterator[tuple[SourceUse, re.Match[str]]]:
         code = file.live if use.pattern.startswith("#") else file.code
         for match in pattern.finditer(code):
             before = code[match.start() - 1 : match.start()]
-            if match.span() not in taken and not (before.isalnum() or before == "_"):
+            in_header_name = code.endswith(("TH/", "THC/"), 0, match.start())
+            if match.span() not in taken and not (before.isalnum() or before == "_" or in_header_name):
                 taken.add(match.span())
                 yield use, match
 

@@ -12,16 +12,20 @@ from tree_sitter import Node
 
 from torchmend.evidence.repo.python_source import PythonSource, ancestors, descendants, text_of
 from torchmend.evidence.repo.texts import PythonFile
-from torchmend.model.source import Mend, Splice
+from torchmend.model.source import LOST_COMMENT, Mend, Splice
 
 _T = TypeVar("_T")
-_PRIMARIES = ("identifier", "attribute", "call", "subscript", "parenthesized_expression")
+_PRIMARIES = ("identifier", "attribute", "call", "subscript", "string", "parenthesized_expression")
 _ALIAS = re.compile(r"\b(\w+) +as +(\w+)")
 _SCOPES = ("function_definition", "module")
-_BINDS = ("parameters", "lambda_parameters", "typed_parameter", "pattern_list", "as_pattern_target")
-_BINDS_AT = {"assignment": "left", "for_statement": "left", "for_in_clause": "left"} | dict.fromkeys(
-    ("default_parameter", "typed_default_parameter", "function_definition", "class_definition"), "name"
-)
+_BINDS = re.compile(r"(?:lambda_)?parameters|typed_parameter|pattern_list|\w+_pattern(?:_target)?")
+_BINDS_AT = dict.fromkeys(("assignment", "augmented_assignment", "for_statement", "for_in_clause"), "left")
+_BINDS_AT |= dict.fromkeys(("default_parameter", "typed_default_parameter", "named_expression"), "name")
+_BINDS_AT |= dict.fromkeys(("function_definition", "class_definition"), "name")
+_DOTTED = re.compile(r"[\w.]+")
+_STAR_FROM_TORCH = re.compile(r"from +torch +import +\*")  # brings the dtypes `float`, `int` and `bool`
+
+FLAGS = {"True": True, "1": True, "False": False, "0": False}
 
 
 class Found(NamedTuple):
@@ -50,6 +54,11 @@ class Call:
         """The `x` of `x.method()`."""
         return self.function.children[0] if self.function.type == "attribute" else self.function
 
+    def argument(self, position: int, name: str) -> Node | None:
+        if name in self.keywords:
+            return self.keywords[name].children[-1]
+        return self.positional[position] if position < len(self.positional) else None
+
     def bound(self, *names: str) -> dict[str, str] | None:
         """The source of each argument, by the parameter's name. None if they do not fit `names`."""
         if not self.plain or len(self.positional) > len(names) or not set(self.keywords) <= set(names):
@@ -65,7 +74,8 @@ def call_of(function: Node) -> Call | None:
 
 def primary(node: Node) -> str:
     """The source of `node`, in a form that a dot can follow."""
-    return text_of(node) if node.type in _PRIMARIES else f"({text_of(node)})"
+    is_whole = node.type in _PRIMARIES and (node.type.startswith("paren") or "\n" not in text_of(node))
+    return text_of(node) if is_whole else f"({text_of(node)})"
 
 
 def unwrapped(node: Node) -> Node:
@@ -82,10 +92,12 @@ def _is_bound(name: Node) -> bool:
     parent = name.parent
     if parent is None:
         return False
-    return parent.type in _BINDS or parent.child_by_field_name(_BINDS_AT.get(parent.type, "-")) == name
+    if parent.type != "as_pattern" and _BINDS.fullmatch(parent.type):
+        return True
+    return parent.child_by_field_name(_BINDS_AT.get(parent.type, "-")) == name
 
 
-def is_parameter(name: str, node: Node) -> bool:
+def _is_parameter(name: str, node: Node) -> bool:
     """Whether a function around `node` takes `name`, which hides an import unless that is its default."""
     for outer in ancestors(node):
         listed = outer.child_by_field_name("parameters")
@@ -95,15 +107,39 @@ def is_parameter(name: str, node: Node) -> bool:
     return False
 
 
-def _binds(source: PythonSource, name: str) -> bool:
-    return any(map(_is_bound, source.code_matching(re.compile(rf"(?<![\w.]){re.escape(name)}\b".encode()))))
+def occurrences(source: PythonSource, name: str) -> Iterator[Node]:
+    """Of a name, or of a dotted one such as `self.x`."""
+    size = len(name.encode())
+    for first in source.code_matching(re.compile(rf"(?<![\w.]){re.escape(name)}(?!\w)".encode())):
+        yield source.root.descendant_for_byte_range(first.start_byte, first.start_byte + size) or first
+
+
+def bindings(source: PythonSource, name: str) -> list[Node]:
+    """The places that give `name` a meaning other than by an import."""
+    return list(filter(_is_bound, occurrences(source, name)))
+
+
+def _functions_binding(source: PythonSource, name: str) -> set[Node]:
+    """Those in which `name` is a variable of their own, and no import."""
+    imported = {
+        scope_of(statement) for dotted, local, statement in source.imports if name == (local or dotted)
+    }
+    assigned = (one for one in bindings(source, name) if one.parent and "parameter" not in one.parent.type)
+    scopes = {scope_of(one.parent or one) for one in assigned} - imported
+    return {one for one in scopes if one.type != "module" and f"global {name}" not in text_of(one)}
 
 
 class Module(PythonFile):
     def splice(self, node: Node, text: str) -> Splice:
+        """Before Python 3.12, an f-string cannot hold its own quotes."""
+        if '"' in text and '"' not in text_of(node):
+            strings = (one for one in ancestors(node) if one.type == "string")
+            text = text.replace('"', "'") if any(text_of(one).endswith('"') for one in strings) else text
         return Splice(self.offset(node.start_byte), self.offset(node.end_byte), text)
 
     def replacing(self, node: Node, text: str, *needs: str, risk: str = "") -> Mend:
+        if any(one.type == "comment" and f"{text_of(one)}\n" not in text for one in descendants(node)):
+            risk = risk or LOST_COMMENT
         return Mend((self.splice(node, text),), needs, risk)
 
     def appending(self, call: Call, argument: str, risk: str = "") -> Mend | None:
@@ -135,9 +171,16 @@ class Module(PythonFile):
             if call := call_of(function):
                 yield call
 
+    def meaning(self, expression: str, at: Node) -> str:
+        """The dotted name that it was imported by; empty for anything else, and where a variable hides it."""
+        dotted = self.source.resolve(expression) if _DOTTED.fullmatch(expression) else None
+        if not dotted or _is_parameter(head := expression.partition(".")[0], at):
+            return ""
+        hiding = self.once(_functions_binding, self.source, head)
+        return "" if hiding and not hiding.isdisjoint(ancestors(at)) else dotted
+
     def callee(self, call: Call) -> str:
-        """The dotted name that it was imported by; empty for anything else."""
-        return self.source.resolve(text_of(call.function)[:300]) or ""
+        return self.meaning(text_of(call.function)[:300], call.node)
 
     def imports(self, package: str) -> bool:
         return any(dotted.partition(".")[0] == package for dotted, _, _ in self.source.imports)
@@ -152,9 +195,21 @@ class Module(PythonFile):
             self._answers[work, arguments] = work(*arguments)
         return cast("_T", self._answers[work, arguments])
 
-    def rebinds(self, name: str) -> bool:
-        """Whether the file gives `name` a meaning other than by an import."""
-        return self.once(_binds, self.source, name)
+    def is_free(self, name: str) -> bool:
+        """Whether `name` means the builtin or the module of that name, or will once that is imported."""
+        if self.source.resolve(name) not in (None, name):
+            return False
+        if self.path.suffix == ".pyx":  # there, `int n` reads like a parameter called `int`
+            return not self.once(re.search, rf"cimport .*\b{name}\b", self.text)
+        is_dtype = name in ("float", "int", "bool", "complex") and self.once(
+            _STAR_FROM_TORCH.search, self.text
+        )
+        return not is_dtype and not self.once(bindings, self.source, name)
+
+    def builtins(self, *names: str) -> tuple[list[str], tuple[str, ...]]:
+        """How this file can spell these builtins, and the import that this needs."""
+        spelled = [name if self.is_free(name) else f"builtins.{name}" for name in names]
+        return spelled, ("import builtins",) * (spelled != list(names))
 
     @cached_property
     def _assignments(self) -> dict[str, list[Node]]:

@@ -10,6 +10,15 @@ from tree_sitter import Node
 from torchmend.evidence.repo.mentions.python import Call, Found, Module
 from torchmend.evidence.repo.python_source import ancestors, string_value, text_of
 from torchmend.model.source import Mend
+from torchmend.model.text import Text
+
+
+def _without_flag(file: Module, flag: Node) -> Mend:
+    """`-Xcompiler` goes with it, or it would pass on the next flag in its place."""
+    before, splice = flag.prev_named_sibling, file.without(flag)
+    if before and string_value(before) in ("-Xcompiler", "--compiler-options"):
+        splice = splice._replace(start=min(splice.start, file.without(before).start))
+    return Mend((splice,))
 
 
 def standard(file: Module, years: str) -> Iterator[Found]:
@@ -19,7 +28,7 @@ def standard(file: Module, years: str) -> Iterator[Found]:
         flag = quote.parent
         if flag is None or flag.parent is None or flag.type != "string":
             continue
-        mend = Mend((file.without(flag),)) if flag.parent.type == "list" else None
+        mend = _without_flag(file, flag) if flag.parent.type == "list" else None
         call = flag.parent.parent
         if call and call.parent and re.fullmatch(rf"[\w.\[\]'\"]+\.append\(\s*{pattern}\s*\)", text_of(call)):
             mend = (
@@ -27,6 +36,8 @@ def standard(file: Module, years: str) -> Iterator[Found]:
                 if call.parent.type in ("expression_statement", "block")
                 else None
             )
+        if mend and "gnu++" in text_of(flag):
+            mend = mend._replace(risk=Text("torch's own flag turns off GNU's extensions, such as `typeof`"))
         asks = any(outer.type in ("if_statement", "conditional_expression") for outer in ancestors(flag))
         yield Found(flag, mend, not asks)
 
