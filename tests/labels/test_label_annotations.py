@@ -21,8 +21,12 @@ def verdicts(report):
     ("row", "expected"),
     [
         ("1.0\t0.5 0.5 0.2 0.2", []),
-        ("1 0.1 0.1 0.9 0.1 0.9 0.9", []),
-        ("1 0.5 0.5 0.2 0.2 0.4 0.4 2 0 0 0", []),
+        ("1 0.5 0.5 1.00000001 0.2", []),
+        ("1 0.1 0.1 0.9 0.1 0.9 0.9", [(INVALID, "error")]),
+        ("1 0.5 0.5 0.2 0.2 0.4 0.4 2 0 0 0", [(INVALID, "error")]),
+        ("1 0.5 0.5 -0.001 0.2", [(INVALID, "error")]),
+        ("1 0.5 0.5 1.005 0.2", [(INVALID, "warning")]),
+        (" \n1 0.5 0.5 0.2 0.2", [(INVALID, "warning")]),
         ("2 0.5 0.5 0.2 0.2", [(RANGE, "error")]),
         ("-1 0.5 0.5 0.2 0.2", [(RANGE, "error")]),
         ("255 0.5 0.5 0.2 0.2", [(RANGE, "error")]),
@@ -46,13 +50,70 @@ def test_a_yolo_row(tmp_path, row, expected):
     assert all(str(one.location) == f"{path}:4" for one in report.findings)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "gbk"])
-def test_another_encoding_gives_the_same(tmp_path, encoding):
+BOX, TRIANGLE, SQUARE = "0 .5 .5 .2 .2\n", "0 .1 .1 .9 .1 .9 .9\n", "0 0 0 1 0 1 1 0 1\n"
+POSE = "0 .5 .5 .2 .2 .4 .4 2\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "severity", "line"),
+    [
+        (TRIANGLE + SQUARE + " \n", None, None),
+        (POSE + "0 .5 .5 .2 .2 -1 -1 0\n", None, None),
+        (TRIANGLE + "0 0 0 .5 0 1 .5 1 1 .5 1\n", None, None),  # every third number could be a visibility
+        ("0 .5 .5 .2 .2" + " .3 .3 2" * 2 + "\n0 .5 .5 .2 .2" + " .3 .3 2" * 4, "error", 2),
+        (SQUARE + TRIANGLE + BOX, "error", 3),
+        (BOX + BOX + SQUARE, "error", 3),
+        (TRIANGLE + "0 .1 .1 .9 .1 .9 .9 1\n", "error", 2),  # a confidence after the polygon
+        (POSE + "0 .5 .5 .2 .2 .4 .4 2 .3 .3 2\n", "error", 2),
+        ("0 10 10 90 10 90 90\n", "error", 1),
+        ("0 .5 .5 1.1 .5 .9 .9\n", "warning", 1),  # the box around it is sound, so the loaders take it
+        ("0 .1 .5 .3 .5 .9 .5\n", "warning", 1),
+    ],
+)
+def test_the_rows_of_a_yolo_file_must_be_of_one_kind(tmp_path, text, severity, line):
+    write(tmp_path / "a.txt", text)
+    found = torchmend.labels(tmp_path, 1).findings
+    expected = [(INVALID, severity, line)] if severity else []
+    assert [(one.cause, one.severity, one.location.line) for one in found] == expected
+
+
+@pytest.mark.parametrize(("most", "few"), [(BOX, TRIANGLE), (SQUARE, BOX), (POSE, BOX)])
+def test_the_yolo_files_of_the_rarer_kind_are_named(tmp_path, most, few):
+    for name, text in {"a": most, "b": few, "c": most, "empty": ""}.items():
+        write(tmp_path / f"{name}.txt", text)
+    (found,) = torchmend.labels(tmp_path, 1).findings
+    assert (found.severity, str(found.location), found.related) == ("warning", f"{tmp_path / 'b.txt'}:1", ())
+
+
+@pytest.mark.parametrize(
+    ("size", "keypoints", "is_sound"),
+    [
+        (2, ".4 .4", True),
+        (3, ".4 .4 .8", True),
+        (2, "40 40", False),
+        (3, "40 40 .8", False),
+        (3, "-1 -1 0", False),
+    ],
+)
+def test_the_keypoints_that_a_config_declares_lie_in_the_image(tmp_path, size, keypoints, is_sound):
+    config = write(tmp_path / "data.yaml", f"train: images\nval: images\nnc: 1\nkpt_shape: [1, {size}]\n")
+    write(tmp_path / "labels/a.txt", f"0 .5 .5 .2 .2 {keypoints}\n")
+    photo(tmp_path / "images/a.jpg")
+    found = torchmend.check(tmp_path, config=config).findings
+    assert [one.severity for one in found if one.cause == INVALID] == ([] if is_sound else ["error"])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "severities"),
+    [("utf-8-sig", ["warning"]), ("utf-16", ["error"]), ("utf-16-le", ["error"]), ("gbk", [])],
+)
+def test_another_encoding_is_read_and_is_reported_if_yolo_cannot(tmp_path, encoding, severities):
     write(tmp_path / "a.txt", SOUND.replace("\n", "\r\n"), encoding)
     write(tmp_path / "coco/a.json", json.dumps(coco([0, 1], [0, 1]), ensure_ascii=False), encoding)
-    for path in (tmp_path, tmp_path / "coco"):
+    for path, expected in ((tmp_path, severities), (tmp_path / "coco", [])):
         report = torchmend.labels(path, 2)
-        assert ([bin.value for bin in report.labels.histogram], report.findings) == ([0, 1], ())
+        assert [bin.value for bin in report.labels.histogram] == [0, 1]
+        assert [one.severity for one in report.findings] == expected
 
 
 def test_yolo_ids_from_1_are_told_and_shifted(tmp_path):

@@ -29,6 +29,7 @@ class Scheme:
     reduce_zero: bool = False
     raw_ids: bool = False  # COCO's category ids are the labels
     keypoints: int | None = None  # the columns after a YOLO box
+    keypoint_size: int = 3  # 2 where a keypoint has no visibility
 
     def standing(self, value: int) -> Standing:
         if value == self.ignore:
@@ -95,6 +96,10 @@ class Flaw(Enum):
     UNREADABLE = auto()
     MISSING = auto()
     MALFORMED = auto()
+    MIXED = auto()  # a YOLO file whose rows are of several kinds
+    UNLIKE = auto()  # a YOLO file whose rows are of another kind than most files'
+    WIDE = auto()  # YOLO labels in UTF-16 or UTF-32
+    BORDERLINE = auto()  # only recent releases of Ultralytics take the file
     OUTSIDE = auto()  # a box that is empty or leaves its image
     ERASED = auto()  # a threshold left no foreground
     NOT_COPIED = auto()

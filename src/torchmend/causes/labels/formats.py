@@ -15,6 +15,9 @@ _BOXES = Text(
     "export the annotations again: YOLO takes the class, the centre and the size as shares of the image, "
     "and COCO takes the top left corner and the size in pixels"
 )
+_ONE_KIND = Text(
+    "give every object the same kind of row; a box can be written as a polygon of its four corners"
+)
 _AGAIN = Text("copy or export these files again, or take their samples out of the data set")
 
 
@@ -92,6 +95,35 @@ _WORDINGS = {
     ),
     Flaw.MALFORMED: _Wording(
         _INVALID, lambda files: Text("annotations that break the format, in {files}", files=files), _BOXES
+    ),
+    Flaw.MIXED: _Wording(
+        _INVALID,
+        lambda files: Text("boxes, polygons or keypoints are mixed within {files}", files=files),
+        _ONE_KIND,
+        Text(
+            "beside a polygon, YOLOv5 and older Ultralytics silently read a box as two corners and train on "
+            "a wrong box; recent Ultralytics leaves the image out"
+        ),
+    ),
+    Flaw.UNLIKE: _Wording(
+        _INVALID,
+        lambda files: Text("another kind of annotation than in the other files, in {files}", files=files),
+        _ONE_KIND,
+        Text("only a detector can train on both; a model of masks, oriented boxes or keypoints cannot"),
+        severity="warning",
+    ),
+    Flaw.WIDE: _Wording(
+        _INVALID,
+        lambda files: Text("an encoding that the loader cannot read, in {files}", files=files),
+        Text("save these files as UTF-8 without a byte-order mark"),
+        Text("YOLOv5 and Ultralytics leave these images out"),
+    ),
+    Flaw.BORDERLINE: _Wording(
+        _INVALID,
+        lambda files: Text("annotations that only recent Ultralytics accepts, in {files}", files=files),
+        Text("keep the coordinates between 0 and 1, and save with no byte-order mark and no line of spaces"),
+        Text("YOLOv5 and older Ultralytics leave these images out"),
+        severity="warning",
     ),
     Flaw.OUTSIDE: _Wording(
         _INVALID,

@@ -26,6 +26,7 @@ class Reading:
     compared: bool = False
     with_ignored: bool = False
     mostly_bright: bool = False
+    first_row: tuple[bool, Instance] | None = None  # of a YOLO file, and whether all its rows are boxes
 
     def flag(self, flaw: Flaw, text: str, line: int | None = None) -> Reading:
         self.flaws.setdefault(flaw, Instance(Location(self.path, line), text))
@@ -62,11 +63,17 @@ class Groups:
         }
 
 
+def _unlike(kinds: Mapping[bool, Groups]) -> dict[Flaw, Group]:
+    """If some files hold boxes and others longer rows, the fewer of them."""
+    found = [kinds[boxes].result() for boxes in (True, False)]
+    return min(found, key=lambda one: one[Flaw.UNLIKE].count) if all(found) else {}
+
+
 def tally(source: Source, readings: Iterable[Reading], named: int) -> Survey:
     counts: Counter[int] = Counter()
     holders: Counter[int] = Counter()
     formats: Counter[str] = Counter()
-    groups = Groups(named)
+    groups, kinds = Groups(named), {True: Groups(named), False: Groups(named)}
     meant: set[int] = set()
     colours: set[int] = set()
     categories: set[int] = set()
@@ -77,6 +84,8 @@ def tally(source: Source, readings: Iterable[Reading], named: int) -> Survey:
         holders.update(reading.counts.keys())
         formats.update([reading.format] if reading.format else [])
         groups.add(reading.flaws)
+        if reading.first_row:
+            kinds[reading.first_row[0]].add({Flaw.UNLIKE: reading.first_row[1]})
         meant.update(reading.counts if reading.meant is None else reading.meant)
         categories.update(reading.categories)
         colours.update(reading.colours)
@@ -94,7 +103,7 @@ def tally(source: Source, readings: Iterable[Reading], named: int) -> Survey:
             for value in sorted(counts)
         ),
         uncounted=uncounted,
-        groups=groups.result(),
+        groups=groups.result() | _unlike(kinds),
         formats=dict(sorted(formats.items())),
         meant=frozenset(meant),
         colours=frozenset(colours),

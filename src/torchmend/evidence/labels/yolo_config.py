@@ -64,7 +64,10 @@ def read(config: Value, repo: str, folder: str) -> Configured:
         raise InputError(Text("this config is for masks; use `torchmend labels PATH --classes N` on them"))
     classes, stated, conflicts = _classes(config)
     shape = config.get("kpt_shape")
-    keypoints = prod(side.integer or 0 for side in shape.items) if shape and shape.items else None
+    sides = [side.integer or 0 for side in shape.items] if shape else []
+    scheme = Scheme(
+        classes, None, keypoints=prod(sides) if sides else None, keypoint_size=2 if sides[1:] == [2] else 3
+    )
     sources: dict[str, Source] = {}
     absent = []
     for role in ("train", "val", "test"):
@@ -85,7 +88,7 @@ def read(config: Value, repo: str, folder: str) -> Configured:
             source = Source(
                 kind="yolo",
                 path=repo,
-                scheme=Scheme(classes, None, keypoints=keypoints),
+                scheme=scheme,
                 from_images=True,
                 whole=role == "train" and len(parts) == 1,
                 role=role,
