@@ -77,6 +77,8 @@ mysql -u root -p{} runs
 machine api.wandb.ai login user password {}
 requests.get(url, auth=("me", "{}"))
 密码：{}
+python train.py --token {}
+TOKEN={}
 """.strip().split("\n")
 OF_A_PASSWORD += ["\x1b[33mpassword\x1b[0m=\x1b[32m'{}'\x1b[0m", "['train.py',\n '--secret',\n '{}']"]
 
@@ -115,6 +117,7 @@ tokens/s: 15234.5 | ms/token: 12.53 | num_tokens=1048576 | token_acc: 0.9132
 Token indices sequence length is longer than the specified maximum (1045 > 512)
 Unexpected token: expected one of these
 LoadImaged(key="image"), Lambda(keys=["img", "gt_semantic_seg"]), get(key="lidar2img")
+get(key="resnet50"), get(key="layer4"), hotkey=ctrl+shift+1, mr rkey=0x1a2b3c4d
 KeyError: 'module.backbone.layer1.0.conv1.weight'
 Missing key(s) in state_dict: "encoder.layer.0.attention.self.key.weight", "fc.bias".
 unexpected key in source state_dict: fc.weight, fc.bias

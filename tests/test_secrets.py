@@ -70,6 +70,23 @@ def test_a_private_key_goes_and_its_lines_stay(joint, kept):
     assert (hidden.count("\n"), hidden[-20:]) == (text.count("\n"), text[-20:])
 
 
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ('Client(key="{}")', "hunter22"),
+        ('Client(key="{}")', "correct-horse-battery"),
+        ('load(token="{}")', "letmein"),
+        ("password={}", "pa(ss)word99"),
+        ("password: {}", "correct horse battery"),
+        ("password: {}", "dGVzdA=="),
+        ("['env', 'PGPASSWORD={}', 'psql']", "two words"),
+        ("get(url, cookies={})", "{'sid': 'abc'}"),
+    ],
+)
+def test_a_secret_that_a_person_chose_goes_too(form, value):
+    assert hide(form.format(value)) == form.format("<secret>")
+
+
 def test_a_named_secret_is_also_hidden_where_it_stands_alone():
     assert hide(f"--token {KEYS[2]}\n401 for {KEYS[2]}") == "--token <secret>\n401 for <secret>"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from run_kit import script, watched
-from secret_samples import KEYS, TOKENS, drawn
+from secret_samples import KEYS, OF_A_KEY, OF_A_PASSWORD, TOKENS, drawn
 
 from torchmend.launch.folder import RunFolder
 from torchmend.launch.log_copy import LogCopy
@@ -84,6 +84,13 @@ def test_no_read_boundary_and_no_end_of_the_head_splits_a_secret():
     assert expected.count(b"<secret>") == 33
     for size, head in [(1, 1 << 20), (7, 0), (100, 500), (1000, len(data) - 20), (5000, len(data) - 90)]:
         assert copied([(0, data[at : at + size]) for at in range(0, len(data), size)], head) == expected
+
+
+def test_each_form_is_found_in_a_flood_of_other_text():
+    prose = "".join(f"{drawn(30, 'bcdfl ')}\n" for _ in range(100))
+    for line in (*(form.format(KEYS[0]) for form in (*OF_A_PASSWORD, *OF_A_KEY)), *TOKENS):
+        text = f"{prose}{line}\n\n{prose}"
+        assert copied([(0, text.encode())]).decode() == text.replace(line, secrets.hide(line)) != text
 
 
 def test_the_other_stream_does_not_split_one():

@@ -9,7 +9,10 @@ import select
 import sys
 import threading
 import time
+from functools import cache
 from pathlib import Path
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from torchmend.launch import private
 from torchmend.model import secrets
@@ -27,6 +30,26 @@ def write_all(fd: int, data: memoryview) -> None:
             data = data[os.write(fd, data) :]
         except BlockingIOError:
             select.select([], [fd], [])
+
+
+@cache
+def _clues() -> BytesAhoCorasick:
+    return BytesAhoCorasick([clue.encode() for clue in secrets.CLUES], matchkind=MatchKind.LeftmostFirst)
+
+
+def _with_clues(lines: bytes) -> bytes:
+    """The lines that hold a clue, each with the one after it."""
+    parts, end = [], 0
+    for _, at, _ in _clues().find_matches_as_indexes(lines.lower()):
+        if at >= end:
+            start = max(lines.rfind(b"\n", end, at) + 1, end)
+            end = lines.find(b"\n", at) + 1 or len(lines)
+            parts.append((start, end))
+    kept, done = [], 0
+    for start, end in parts:
+        start, done = max(start, done), lines.find(b"\n", end) + 1 or len(lines)
+        kept.append(lines[start:done])
+    return b"".join(kept)
 
 
 class _Confidences:
@@ -117,7 +140,7 @@ class LogCopy:
         lead = before.decode(errors="surrogateescape")
         text = lead + data.decode(errors="surrogateescape")
         try:
-            spans = secrets.find(text, self._seen) if data else []
+            spans = secrets.find(text, self._seen, _with_clues) if data else []
         except Exception:  # a fault of ours costs the copy, and never the job's own output
             self._counters[_LOST] = True
             return b""

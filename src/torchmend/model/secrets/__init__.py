@@ -7,14 +7,28 @@ library, and its modules import one another relatively.
 import bisect
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import forms, named
 from .forms import KEY_REACH
 from .words import MARK, Span, is_path, is_random, is_stand_in, weight_of
 
-__all__ = ["KEY_REACH", "MARK", "find", "hide", "hide_across", "hide_in", "remember", "values_in", "without"]
+__all__ = [
+    "CLUES",
+    "KEY_REACH",
+    "MARK",
+    "find",
+    "hide",
+    "hide_across",
+    "hide_in",
+    "remember",
+    "values_in",
+    "without",
+]
+
+# In lower case. A secret of any form has one of these in its line, or in the line before.
+CLUES = sorted({*named.CLUES, *forms.CLUES})
 
 _MOST_KNOWN = 200
 _LONG = 4096  # from this length on, a text's lines are compared before they are searched
@@ -58,14 +72,17 @@ def _by_form(text: str) -> "list[Span]":
     return [*spans, *forms.wrapped_rests(text, spans)]
 
 
-def _may_hold_one(text: str) -> bool:
+def _may_hold_one(text: str, sieve: "Callable[[bytes], bytes] | None") -> bool:
     """A training log repeats a few lines with other numbers, so one of each kind speaks for the rest."""
     if len(text) < _LONG:
         return True
+    if "PRIVATE KEY" in text:
+        return True
     data = text.encode("utf-8", "surrogatepass").replace(b"\r", b"\n")
     kinds = dict(zip(data.translate(_ONE_DIGIT).split(b"\n"), data.split(b"\n")))  # noqa: B905
-    sample = b"\n".join(kinds.values()).decode("utf-8", "surrogatepass")
-    return len(sample) > len(text) // 2 or bool(_by_form(sample))
+    sample = b"\n".join(kinds.values())
+    sample = sieve(sample) if sieve else sample
+    return len(sample) > len(data) // 2 or bool(_by_form(sample.decode("utf-8", "surrogatepass")))
 
 
 def _echoes(text: str, values: "Iterable[str]") -> "Iterator[Span]":
@@ -83,8 +100,10 @@ def _joins(neighbour: str) -> bool:
     return neighbour.isalnum() and neighbour < "\x80"
 
 
-def _plain_spans(text: str, also: "dict[str, None]") -> "list[Span]":
-    spans = _by_form(text) if _may_hold_one(text) else []
+def _plain_spans(
+    text: str, also: "dict[str, None]", sieve: "Callable[[bytes], bytes] | None"
+) -> "list[Span]":
+    spans = _by_form(text) if _may_hold_one(text, sieve) else []
     for start, end in spans:
         value = text[start:end]
         if len(also) < _MOST_KNOWN and len(value) < 200 and is_random(value) and not value.isalpha():
@@ -98,16 +117,18 @@ def _plain_spans(text: str, also: "dict[str, None]") -> "list[Span]":
     return merged
 
 
-def find(text: str, seen: "dict[str, None] | None" = None) -> "list[Span]":
+def find(
+    text: str, seen: "dict[str, None] | None" = None, sieve: "Callable[[bytes], bytes] | None" = None
+) -> "list[Span]":
     """Where the secrets are, in order. The time is linear in the text's length.
 
     One that its name gives away is also found where it stands alone: in this text, and in the later ones
-    that are given the same `seen`.
+    that are given the same `seen`. A `sieve` saves time, by dropping the lines that `CLUES` rule out.
     """
     seen = {} if seen is None else seen
     if "\x1b" not in text:
-        return _plain_spans(text, seen)
-    spans = _plain_spans(re.sub(_COLOUR, "", text), seen)
+        return _plain_spans(text, seen, sieve)
+    spans = _plain_spans(re.sub(_COLOUR, "", text), seen, sieve)
     if not spans:
         return spans
     starts, shifts = [0], [0]  # where each uncoloured stretch starts, and the length of the codes before it

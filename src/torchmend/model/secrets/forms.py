@@ -47,6 +47,7 @@ _PLACES = (
     ("redis-cli", rf"redis-cli{_NEXT}-a{_ARGUMENT}({_WORD})"),
     ("curl", rf"""curl{_NEXT}(?:-u|--user|--proxy-user)(?:{_ARGUMENT}|=)?[^\s:'"]{{0,80}}:([^\s'"]+)"""),
     ("auth", r"""auth(?:['"]?: ?| ?= ?)?[(\[](?:['"][^'"\n]{0,80}['"]|\w{1,40}), ?['"]([^'"\n]+)"""),
+    ("cookies", r"""cookies['"]? ?[=:] ?(\{['"][^{}\n]{1,2000}\})"""),
     ("oss2.auth(", r"""oss2\.auth\(['"]([^'"\n]+)"""),
 )
 # As above, for a value that must look like a secret too.
@@ -57,6 +58,7 @@ _LIKELY_PLACES = (
     ("code=", r"[?&]code=([\w.~%/+=-]+)"),
     ("sign=", r"[?&]sign=([\w.~%/+=-]+)"),
 )
+CLUES = [*(start.lower() for start, _ in _STARTS), *(needed for needed, _ in (*_PLACES, *_LIKELY_PLACES))]
 _KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 KEY_REACH = 8000  # characters of a private key
 _KEY_TEXT = r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{20,}=*|[A-Za-z0-9+/]{1,19}=*(?=(?:\s|\\n){0,20}$))"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from .words import ALL, LITTLE, SOME, Span, is_name, is_random, is_stand_in, weight_of
+from .words import ALL, LITTLE, SOME, Span, is_name, is_random, is_stand_in, is_unusual, weight_of
 
 _KEYWORDS = "token|key|pass|secret|pw|psw|auth|cred|cookie|sig|_pat|_sk|_ak|sessionid|密码|口令|钥|令牌"
+CLUES = _KEYWORDS.split("|")
 _QUOTE = r"""\\{0,3}["'`]|&quot;|&\#39;|[“”‘’]"""
 _PREFIX = r"(?:\[\w{1,12}\]:)?"  # a rank's, on a line that goes on with a list
 _TYPE = r":\ (?:str|bytes|optional\[str\]|secretstr|final)(?:\ \|\ none)?|\ string|\[\d{0,4}\]"
@@ -73,6 +74,10 @@ def _pattern(name: str, before: str, link: "re.Match[str]") -> str:
         return r"[^<\s]*"
     if name.startswith("-") and before.endswith(("'", '"')) and link["equals"]:
         return rf"(?:(?! -)[^{before[-1]}\r\n])*"
+    if "PASS" in name and before.endswith(("['", ", '")) and link["equals"]:
+        return r"[^'\r\n]*"
+    if "pass" in name and link["colon"] and not before.rpartition("\n")[2].strip():  # YAML needs no quotes
+        return r"[^\s,]+(?: [A-Za-z0-9]+){0,8}(?=\r?\n|$)|[^\s,]*"
     if before.endswith(";") and link["equals"] == "=":
         return r"""\{[^}\r\n]*\}|[^\s"';]*"""
     is_password = re.search(r"(?i)pass|pwd|secret", name) and not before.endswith(("(", ", ", "{"))
@@ -112,6 +117,8 @@ def _weighed(name: str, before: str, link: "re.Match[str]", value: str) -> int:
         return ALL
     if link["listed"] and name.isupper() and before.rstrip("'\"").endswith("("):
         return weight
+    if link["space"] and weight == ALL and re.fullmatch(r"[A-Za-z]{4,}\d+", value):
+        return weight
     if link["space"] or link["listed"] or link["call"]:
         is_said = weight == ALL or (weight == SOME and not link["call"]) or (weight and len(value) >= 20)
         return LITTLE if is_said and (re.search(r"\d", value) or link["call"]) else 0
@@ -122,6 +129,10 @@ def _is_code_or_prose(text: str, span: "Span", name: str, link: "re.Match[str]")
     """For a value without quotes."""
     start, end = span
     value, after = text[start:end], text[end : end + 40]
+    if link["colon"] and " " in value:
+        return any(map(is_stand_in, value.split()))
+    if re.search(r"[)\]][A-Za-z0-9]", value):
+        return False
     if re.compile(_CODE).match(text, start, start + _JUDGED) and not is_random(re.split(r"[(\[]", value)[0]):
         return True
     if re.match(r"[a-z_][a-z_.]*[(\[]|[\[({]", value) and not name.startswith("-") and link["equals"] != "=":
@@ -149,7 +160,11 @@ def _span(text: str, link: "re.Match[str]") -> "Span | None":
     pattern = quoted if quote else _pattern(name, before, link)
     start, end = _value(text, at, pattern, at + _JUDGED)
     value = text[start:end]
-    if not _suits(_weighed(name, before, link, value), value):
+    weight = _weighed(name, before, link, value)
+    if weight and quote and link["equals"] and name.lower() in ("key", "token"):  # a client's own argument
+        is_a_token = name.lower() == "token" and re.fullmatch(r"[\w.-]{6,}", value, re.ASCII)
+        weight = ALL if is_a_token or is_unusual(value) else weight
+    if not _suits(weight, value):
         return None
     if not quote and _is_code_or_prose(text, (start, end), name, link):
         return None
@@ -157,7 +172,7 @@ def _span(text: str, link: "re.Match[str]") -> "Span | None":
 
 
 def spans(text: str, lower: str) -> "Iterator[Span]":
-    if not any(keyword in lower for keyword in _KEYWORDS.split("|")):
+    if not any(keyword in lower for keyword in CLUES):
         return
     links, at = re.compile(_LINK, re.VERBOSE | re.ASCII), 0
     while True:

@@ -18,6 +18,10 @@ def _listed(words: str) -> "frozenset[str]":
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+"
 _SUFFIXES = _listed("value str string b base prod dev test old new plain json")
 _ABOUT = _listed("name file path dir env var url arn type")
+_NUMBERED = (
+    r"[a-z]+2[a-z]+|\d+|(?:layers?|stage|block|level|scale|head|conv|feat(?:ure)?s?|[a-z]*(?:net|norm|loss)"
+    r"|epoch|fold|class|cam(?:era)?|view|image|mask|label|input|output|vgg|cifar|coco)-?\d[\da-z-]{0,5}"
+)
 _PASSWORD = r"pass(?:word|wd|phrase|code)s?$|secrets?$|^ps+wd$|密码|口令|密钥|秘钥"
 _OF_A_SERVICE = _listed(
     """
@@ -42,7 +46,7 @@ _PROSE = _listed(
     expired failed false file flag for found from has if in incorrect invalid is it missing must needed nil
     no none not null of ok on option optional or parameter passed please provided required set should str
     tuple list dict string that the this to true undefined unknown unset use used value via was when will
-    with without yes you your bytes bool int any redacted hidden masked traceback
+    with without yes you your bytes bool int any redacted hidden masked traceback instead
     """
 )
 
@@ -57,14 +61,16 @@ def _weight(name: str) -> int:
     last, before = words[-1], words[-2] if len(words) > 1 else ""
     is_outer = name.startswith("-") or name.isupper()  # an option, or an environment variable
     glued = re.fullmatch(r"(.+)(key|token|pwd|pass)", last)
-    if glued:
+    if glued and (is_outer or glued[2] != "key" or glued[1] in _OF_A_SERVICE):  # but not `hotkey`
         before, last = glued[1], glued[2]
     if re.search(_PASSWORD, last) or last in ("pwd", "authorization"):
         return NOTHING if before in ("no", "use", "has", "old", "ask") and last != "password" else ALL
     if last in ("token", "令牌"):
         if before in _OF_A_TEXT:
             return NOTHING
-        return ALL if before in _OF_A_SERVICE else SOME if is_outer or not before else LITTLE
+        if before in _OF_A_SERVICE or (is_outer and not before):
+            return ALL
+        return SOME if is_outer or not before else LITTLE
     if last in ("key", "keys"):
         if before in ("public", "pub", "cache", "primary", "foreign", "sort", "metric", "missing"):
             return NOTHING
@@ -129,11 +135,18 @@ def is_random(value: str) -> bool:
     """Whether it looks like a secret rather than like a word or a name, such as `layer1.0.conv1`."""
     if len(value) < 8 or not re.fullmatch(r"[!-~]+", value):
         return False
-    if re.search(r"(?i)secret|passw|[a-z0-9]pass$|[a-z0-9][!@#$%^&*]", value):
+    if re.search(r"(?i)secret|passw(?!ord$)|.password|[a-z0-9]pass$|[a-z0-9][!@#$%^&*]", value):
         return True
     if re.fullmatch(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", value):
         return True
-    return any(map(_is_random_part, re.split(r"[^A-Za-z0-9+=]+", value)))
+    return any(map(_is_random_part, re.split(r"[^A-Za-z0-9+=]+", value[:80])))
+
+
+def is_unusual(value: str) -> bool:
+    """Less than random: whether it is unlike the keys of a batch, a state dict or a config."""
+    if not re.fullmatch(r"[A-Za-z0-9-]{6,}", value) or re.fullmatch(_NUMBERED, value.lower()):
+        return False
+    return re.search(r"\d|[A-Z]{4}[a-z]{3}|^[a-z]{12,}$|-.+-", value) is not None
 
 
 def _is_random_part(part: str) -> bool:
