@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchmend.api.arguments import PathLike
 from torchmend.api.check import observe, report_on
@@ -21,6 +22,9 @@ from torchmend.model.machine import Machine
 from torchmend.model.run import Run, RunReport
 from torchmend.model.text import Text
 
+if TYPE_CHECKING:
+    from torchmend.evidence.logs.sources import Source
+
 Logs = Sequence[Path | tuple[str, bytes]]  # files, or a name and what memory still holds
 
 
@@ -34,10 +38,34 @@ def checked(machine: Machine, repo: PathLike | None) -> Report:
     return report_on(machine, repo, source)
 
 
-def _is_untroubled(run: Run) -> bool:
-    """Then the log need not be read: what a job prints as it is interrupted is no cause."""
-    was_stopped = run.ending is not None and run.ending.data.interrupted_at is not None
-    return was_stopped and not (run.hang or run.uncaught or run.crashes or run.statuses or run.operators)
+def _opened(logs: Logs) -> list[Source]:
+    from torchmend.evidence.logs import sources
+
+    opened = (
+        replace(source, in_folder=True)
+        for log in logs
+        for source in (
+            sources.from_path(log) if isinstance(log, Path) else [sources.from_text(log[1], log[0])]
+        )
+    )
+    return [source for source in opened if source.size]
+
+
+def _is_untroubled(run: Run, logs: Logs) -> bool:
+    """Then nothing need be joined with the repository, which may be large."""
+    end = run.ending
+    if run.hang or run.uncaught or run.crashes or run.statuses or run.operators:
+        return False
+    if end and end.data.interrupted_at is not None:  # what a job prints as it is stopped is no cause
+        return True
+    if (end and end.data.status.code != 0) or any(one.kind == "vanished" for one in run.others):
+        return False
+    from torchmend.api.explain import explain_sources
+
+    try:
+        return not explain_sources(_opened(logs), Facts()).failed
+    except InputError:  # the job printed nothing, or no text
+        return True
 
 
 def _diagnosed(run: Run, logs: Logs, given: Facts, machine: Machine | None, repo: PathLike | None) -> Report:
@@ -54,14 +82,7 @@ def _diagnosed(run: Run, logs: Logs, given: Facts, machine: Machine | None, repo
     def errors(report: Report) -> list[Finding]:
         return [one for one in report.findings if one.severity == "error"]
 
-    opened = [
-        replace(source, in_folder=True)
-        for log in logs
-        for source in (
-            sources.from_path(log) if isinstance(log, Path) else [sources.from_text(log[1], log[0])]
-        )
-    ]
-    logged = explained([source for source in opened if source.size])
+    logged = explained(_opened(logs))
     found = judge(run, errors(logged), lambda text: errors(explained([sources.from_text(text, "traceback")])))
     if not any(one.severity == "error" for one in found):
         return replace(logged, findings=tuple(found))
@@ -137,7 +158,7 @@ def run_report(
     """`check` is `checked(machine, repo)`, if the caller has it already."""
     given = given or Facts()
     report = Report(facts=machine.facts if machine else given, findings=())
-    if not _is_untroubled(run):
+    if not _is_untroubled(run, logs):
         report = _diagnosed(run, logs, given, machine, repo)
     before = (check or checked(machine, repo)).findings if machine else ()
     findings = _stall_of_old_torch(run, report.findings, before)
