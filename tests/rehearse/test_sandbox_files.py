@@ -45,16 +45,28 @@ def test_the_job_sees_its_own_writes_and_none_stays(world):
     assert "the real run would remove: runs/a/best.pth, runs/b" in done.err
 
 
-def test_an_overlay_takes_writes_elsewhere_too(overlaid):
-    overlaid.write({"../home/.netrc": "mine", "../store/best.pth": "weights"})
-    (overlaid.project / "out").symlink_to(overlaid.files / "store")
+def test_writes_elsewhere_are_taken_too(world):
+    world.write({"../home/.netrc": "mine", "../store/best.pth": "weights", "../store/log": "a"})
+    world.write({f"data/{number}.jpg": "" for number in range(2001)})
+    (world.project / "out").symlink_to(world.files / "store")
     shared = f"/dev/shm/torchmend-test-{os.getpid()}"
-    done = overlaid.shell(f"rm ~/.netrc; echo a > out/best.pth; echo b > {shared}; cat out/best.pth {shared}")
-    assert done.out == "a\nb\n" and not Path(shared).exists()
+    done = world.shell(f"""
+        rm ~/.netrc data/7.jpg; echo a > out/best.pth; echo b >> ../store/log; echo c > {shared}
+        cat ../store/best.pth out/log {shared}
+    """)
+    assert done.out == "a\nab\nc\n" and not Path(shared).exists()
     assert changes(done) == {
-        ("removed", f"{overlaid.home}/.netrc"),
-        ("changed", f"{overlaid.files}/store/best.pth"),
+        ("removed", f"{world.home}/.netrc"),
+        ("removed", "data/7.jpg"),
+        ("changed", f"{world.files}/store/best.pth"),
+        ("changed", f"{world.files}/store/log"),
     }
+
+
+def test_an_overlay_takes_writes_to_absolute_paths(overlaid):
+    overlaid.write({"../store/best.pth": "weights"})
+    done = overlaid.shell(f"cd /; rm -r {overlaid.files}/store; ls {overlaid.files}")
+    assert (done.out, changes(done)) == ("home\nproject\n", {("removed", f"{overlaid.files}/store")})
 
 
 def test_emptying_the_temporary_folder_does_not_blind_the_rehearsal(overlaid):
@@ -63,47 +75,25 @@ def test_emptying_the_temporary_folder_does_not_blind_the_rehearsal(overlaid):
 
 
 @pytest.mark.parametrize("machine", ["copy", "copy-user"])
-def test_a_copy_refuses_every_change_outside_it(tmp_path, machine):
+def test_a_copy_refuses_every_change_by_an_absolute_path(tmp_path, machine):
     world = World(tmp_path, machine)
-    world.write(
-        {"../store/best.pth": "weights", "mine.txt": "mine", "../home/.cache/torch/checkpoints/a.pth": "a"}
-    )
-    (world.project / "out").symlink_to(world.files / "store")
-    attempts = [
-        "rm out/best.pth",
-        "echo > ../store/best.pth",
-        "chmod 000 out/best.pth",
-        "touch out/best.pth",
-        "truncate -s 0 out/best.pth",
-        "mv out/best.pth here",
-        "ln out/best.pth linked",
-        "mkdir ~/new",
-        "rm ~/.cache/torch/checkpoints/a.pth",
-    ]
-    script = "".join(f"if ({one}); then echo '{one}'; fi\n" for one in attempts)
+    world.write({"../store/best.pth": "weights", "mine.txt": "mine"})
+    best = world.files / "store/best.pth"
+    attempts = ["rm {}", "echo > {}", "chmod 000 {}", "touch {}", "truncate -s 0 {}", "mv {} a", "ln {} b"]
+    attempts += ["mkdir {}.new", "chmod 000 /dev/fd/5 5< {}"]
+    script = "".join(f"if ({one.format(best)}); then echo '{one}'; fi\n" for one in attempts)
     done = world.rehearse(
-        "sh",
-        "-c",
-        script + 'echo new > "$1"; cat mine.txt',
-        "sh",
-        world.project / "mine.txt",
-        untouched=False,
+        "sh", "-c", script + 'echo new > "$1"; cat mine.txt', "sh", world.project / "mine.txt"
     )
     assert done.out == "new\n", done.err
-    assert {path.name: path.read_text() for path in world.files.rglob("*.*") if path.is_file()} == {
-        "best.pth": "weights",
-        "mine.txt": "mine",
-        "a.pth": "a",
-    }
-    assert {("refused", f"{world.files}/store/best.pth"), ("changed", "mine.txt")} <= changes(done)
+    assert {("refused", str(best)), ("changed", "mine.txt")} <= changes(done)
 
 
 def test_a_refused_write_is_not_blamed_on_the_script(tmp_path):
     world = World(tmp_path, "copy")
-    world.write({"../store/results.csv": "a"})
-    done = world.rehearse(sys.executable, "-c", "open('../store/results.csv', 'w')")
+    done = world.rehearse(sys.executable, "-c", f"open('{world.files}/results.csv', 'w')")
     assert (done.status, done.errors) == (2, [])
-    assert f"`{world.files}/store/results.csv` was refused" in done.report["rehearsal"]["unfinished"]
+    assert f"`{world.files}/results.csv` was refused" in done.report["rehearsal"]["unfinished"]
 
 
 def test_a_project_that_a_group_shares(tmp_path):
@@ -152,10 +142,10 @@ def test_whole_downloads_stay_and_old_ones_cannot_be_lost(world):
     hub = world.home / ".cache/torch/hub/checkpoints"
     world.write({hub / "old.pth": "old"})
     script = """
-        cd "${TORCH_HOME:-$HOME/.cache/torch}/hub/checkpoints"
+        cd ~/.cache/torch/hub/checkpoints
         echo new > new.pth.1.partial; mv new.pth.1.partial new.pth; echo half > half.pth.2.partial
         rm old.pth
-        model="${HF_HUB_CACHE:-$HOME/.cache/huggingface/hub}/models--a"; mkdir -p "$model/blobs" "$model/snapshots"
+        model=~/.cache/huggingface/hub/models--a; mkdir -p "$model/blobs" "$model/snapshots"
         cd "$model"; echo blob > blobs/1; ln -s ../blobs/1 snapshots/model.bin
     """
     done = world.shell(script, untouched=False)

@@ -38,6 +38,10 @@ def obstacle(ending: Ending, crash: JobEvent | None, went_well: bool) -> str | N
     headline = crash.values["headline"] if crash and not went_well else ""
     if ending.how == "full" or (ending.sandbox != "none" and _NO_ROOM.search(headline)):
         return no_room(ending.temporary)
+    if ending.sandbox == "copy" and "rmtree on a symbolic link" in headline:
+        return Text(
+            "the script removes a folder that is only a link in the sandbox's copy, and cannot go on there"
+        )
     refused = [change.path for change in ending.changes if change.action == "refused"]
     is_failed = not went_well and ending.how in ("exited", "halted", "stopped")
     if not (refused and is_failed and (crash is None or _OF_FILES.search(headline))):

@@ -28,6 +28,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "bind": (49, 200),
     "listen": (50, 201),
     "connect": (42, 203),
+    "chdir": (80, 49),
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
@@ -66,7 +67,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "lremovexattr": (198, 15),
     "fremovexattr": (199, 16),
 }
-_FLAGS_AT = {"open": 1, "openat": 2}  # reading is too frequent to be asked about
+FLAGS_AT = {"open": 1, "openat": 2}  # reading is too frequent to be asked about
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _ASK = 0x7FFF0000, 0x7FC00000
 _NEW_LISTENER, _KEEP_SPECULATION, _ONLY_FATAL_SIGNALS = 8, 4, 32
@@ -135,9 +136,9 @@ def _program(names: Iterable[str]) -> bytes:
     steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, audit), allow, (_LOAD, 0, 0, 0)]
     for name in sorted(set(names) & set(numbers)):
         then = [ask]
-        if name in _FLAGS_AT:
+        if name in FLAGS_AT:
             writing = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-            then = [(_LOAD, 0, 0, 16 + 8 * _FLAGS_AT[name]), (_IF_ANY_BIT, 0, 1, writing), ask, allow]
+            then = [(_LOAD, 0, 0, 16 + 8 * FLAGS_AT[name]), (_IF_ANY_BIT, 0, 1, writing), ask, allow]
         steps += [(_IF_EQUAL, 0, len(then), numbers[name]), *then]
     return b"".join(struct.pack("=HBBI", *step) for step in (*steps, allow))
 

@@ -37,10 +37,8 @@ def created(seen: str, path: str) -> Iterator[Change]:
 
 
 def _is_same(seen: str, now: os.stat_result, real: str, before: os.stat_result) -> bool:
-    if stat.S_ISLNK(now.st_mode):  # a copy stands for what is too large with a link to it
-        return os.readlink(seen) == real or (
-            stat.S_ISLNK(before.st_mode) and os.readlink(seen) == os.readlink(real)
-        )
+    if stat.S_ISLNK(now.st_mode) and stat.S_ISLNK(before.st_mode):
+        return os.readlink(seen) == os.readlink(real)
     same_kind = stat.S_IFMT(now.st_mode) == stat.S_IFMT(before.st_mode)
     return same_kind and (now.st_size, now.st_mtime_ns) == (before.st_size, before.st_mtime_ns)
 

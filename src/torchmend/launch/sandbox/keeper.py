@@ -70,7 +70,9 @@ class _Keeper:
         names = ["execve", "exit_group", *bystanders.CALLS, *loopback.CALLS]
         try:
             try:
-                self._listener = Listener([*names, *(writes.CALLS if self._layer.watches_writes else ())])
+                self._listener = Listener(
+                    [*names, *(("chdir", *writes.CALLS) if self._layer.watches_writes else ())]
+                )
                 self._order.env[_CONFINED] = "1"
             except OSError:
                 if self._layer.needs_listener:
@@ -98,6 +100,8 @@ class _Keeper:
             self.tell("left", pid=call.process(), status=call.number(0) & 0xFF)
         elif call.name == "execve":
             self._layer.before_program(os.path.normpath(call.path(None, 0)))
+        elif call.name == "chdir":
+            self._layer.before_entering(call.path(None, 0))
         elif call.name in loopback.CALLS:
             loopback.confine(call)
         elif call.name in bystanders.CALLS:

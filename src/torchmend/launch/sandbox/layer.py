@@ -37,6 +37,9 @@ class Layer:
         """Whether the write may go on."""
         return True
 
+    def before_entering(self, folder: str) -> None:
+        """Runs before the job makes that its working folder."""
+
     def before_program(self, path: str) -> None:
         """Runs before the job starts that program."""
 

@@ -26,6 +26,7 @@ from torchmend.model.rehearsal import Change
 
 _SHARED = "/.torchmend"  # out of reach of `rm -rf /tmp/*`
 _AS_THEY_ARE = ("/proc", "/sys", "/dev")
+_NOT_THE_USERS = ("/run", "/snap", "/var/lib", "/boot", "/efi")
 _SHARED_MEMORY = "/dev/shm"
 # A socket does not work through an overlay, which keeps Docker and Slurm from acting for the job.
 # These only look up the names of users and hosts.
@@ -148,15 +149,18 @@ class Overlay(Layer):
                 os.symlink(os.readlink(path), target)
             elif is_folder(status):
                 os.mkdir(target)
-                self._show(path, self._store)
-            else:
+                try:
+                    self._show(path, self._store)
+                except (
+                    OSError
+                ):  # a job can do without the system's own odd mounts, but not without the user's
+                    if not any(lies_in(path, one) for one in _NOT_THE_USERS):
+                        raise
+            elif not stat.S_ISSOCK(status.st_mode):
                 os.mknod(target)
-                with contextlib.suppress(PermissionError):
+                with contextlib.suppress(OSError):
                     kernel.bind_read_only(path, target)
                     self._pinned.add(path)
-                    if stat.S_ISSOCK(status.st_mode):
-                        kernel.unmount(target)
-                        self._pinned.remove(path)
         owners.take_after(self._root + folder, folder)
 
     def _show(self, folder: str, store: str) -> None:
@@ -196,7 +200,8 @@ class Overlay(Layer):
             with contextlib.suppress(PermissionError):
                 os.mknod(upper + scratch.removeprefix(folder), stat.S_IFCHR)
         for twin in twins:
-            owners.take_after(upper + twin.removeprefix(folder), twin)
+            with contextlib.suppress(FileNotFoundError):  # another program has just removed it
+                owners.take_after(upper + twin.removeprefix(folder), twin)
         _mount_overlay(
             self._root + folder, self._options, lowerdir=folder, upperdir=upper, workdir=f"{place}/work"
         )
@@ -205,13 +210,13 @@ class Overlay(Layer):
     def _real(self, path: str) -> str:
         return kernel.through(self._beneath) + path
 
-    def _take_over(self, path: str) -> None:
+    def _take_over(self, path: str, empty: bool) -> None:
         """Puts a copy in the place of a mount point or a foreign file, so that the job can change it."""
         copy = os.path.join(os.path.dirname(path), f".torchmend-{next(self._numbers)}")
         if os.path.isdir(path):
             shutil.copytree(path, copy, symlinks=True)
         else:
-            shutil.copyfile(path, copy)
+            shutil.copyfile(os.devnull if empty else path, copy)
             owners.take_after(copy, path if path not in self._pinned else self._real(path))
         if path in self._pinned:
             kernel.unmount(path)
@@ -228,7 +233,7 @@ class Overlay(Layer):
         return True
 
     def before_write(self, write: Write) -> bool:
-        action, path = write
+        action, path = write.action, write.path
         if any(lies_in(path, one) for one in _AS_THEY_ARE) and not lies_in(path, _SHARED_MEMORY):
             return True
         status = status_of(path)
@@ -238,7 +243,7 @@ class Overlay(Layer):
             else:
                 is_needed = action != "make" and (action != "write" or os.access(self._real(path), os.W_OK))
             if is_needed:
-                self._take_over(path)
+                self._take_over(path, write.empties)
         elif any(lies_in(path, one) for one in self._read_only):
             return not would_succeed(Write(action, self._real(path)))
         elif not owners.all_are_known() and would_succeed(write):
@@ -246,7 +251,7 @@ class Overlay(Layer):
                 return False
             is_copied = action in ("write", "move", "alter") and status and stat.S_ISREG(status.st_mode)
             if is_copied and status and owners.is_foreign(status) and not self._is_held(path):
-                self._take_over(path)
+                self._take_over(path, write.empties)
         return True
 
     def before_program(self, path: str) -> None:
@@ -274,5 +279,6 @@ class Overlay(Layer):
             found += differences(
                 folder, seen=folder, real=self._real(folder), written=folder, since=self._started, apart=apart
             )
-        found = [one for one in found if not lies_in(one.path, self.order.scratch)]
+        ours = {Change("created", twin) for twin in self._twins}  # if another program removed the real one
+        found = [one for one in found if one not in ours and not lies_in(one.path, self.order.scratch)]
         return downloads.keep(found, self.order.caches, seen="", real=self._real(""))

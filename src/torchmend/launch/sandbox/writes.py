@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from torchmend.launch.sandbox.calls import Call
+from torchmend.launch.sandbox.calls import FLAGS_AT, Call
 
 Action = Literal["write", "make", "remove", "move", "replace", "alter"]  # the last is of mode, owner or times
 
@@ -14,6 +15,14 @@ Action = Literal["write", "make", "remove", "move", "replace", "alter"]  # the l
 class Write(NamedTuple):
     action: Action
     path: str  # with its links resolved, as the call would resolve them
+    given: str = ""  # absolute, and with its links
+    follows: bool = False  # a link at its end
+    empties: bool = False  # the file's content is thrown away
+
+    def again(self) -> Write:
+        """Resolves the links as they are now."""
+        parent, last = (self.given, "") if self.follows else os.path.split(self.given)
+        return self._replace(path=os.path.normpath(os.path.join(os.path.realpath(parent), last)))
 
 
 class _Operand(NamedTuple):
@@ -50,6 +59,7 @@ _OPERANDS = {
 }
 CALLS = tuple(_OPERANDS)
 _NO_FOLLOW = 0x100
+_OWN_FILES = re.compile(r"^/(?:proc/self|proc/thread-self|dev(?=/fd/))")
 
 
 def lies_in(path: str, folder: str) -> bool:
@@ -72,11 +82,9 @@ def writes_of(call: Call) -> Iterator[Write]:
     if call.name == "openat2" and not call.read(2, 8)[0] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
         return
     for action, folder, name, follows, flags in _OPERANDS[call.name]:
-        path = call.path(folder, name).rstrip("/") or "/"
-        if path.startswith(("/proc/", "/dev/std", "/dev/fd/")):  # these lead to the caller's open files
+        path = _OWN_FILES.sub(f"/proc/{call.thread}", call.path(folder, name)).rstrip("/") or "/"
+        if action == "write" and re.match(r"/dev/std|/proc/\d+/fd/\d+$", path):  # a file that is open already
             continue
-        if follows and not (flags and call.args[flags] & _NO_FOLLOW):
-            yield Write(action, os.path.realpath(path))
-        else:
-            parent, last = os.path.split(path)
-            yield Write(action, os.path.normpath(os.path.join(os.path.realpath(parent), last)))
+        empties = call.name in FLAGS_AT and bool(call.args[FLAGS_AT[call.name]] & os.O_TRUNC)
+        is_followed = follows and not (flags and call.args[flags] & _NO_FOLLOW)
+        yield Write(action, path, path, is_followed, empties).again()
