@@ -22,6 +22,7 @@ from torchmend.evidence.repo.texts import Texts
 from torchmend.knowledge import card_memory
 from torchmend.launch.interpreter import interpreter_of
 from torchmend.launch.rehearsal import run_rehearsal
+from torchmend.model import secrets
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Origin, Trust
 from torchmend.model.findings import Finding, errors_first
@@ -67,6 +68,7 @@ def rehearse(
     or a machine on which the user's files cannot be protected.
     """
     _check_arguments(command, steps, timeout, gpu_memory)
+    secrets.remember(secrets.values_in(os.environ, command))
     names = [gpus] if isinstance(gpus, str) else list(gpus)
     observed = _observe(command, names, repo, python, machine, driver)
     cards, notes = _cards(observed, card_names(names)[0], gpu_memory)
