@@ -43,9 +43,9 @@ def test_two_ranks_learn_what_one_process_does_over_loopback(tmp_path, torch):
 
 @pytest.fixture(scope="module")
 def with_libraries():
-    """A Python with torch 2.14, torchvision and the training libraries."""
-    base = Path(installed_python("t214")).parent.parent
-    folder = Path(os.environ.get("TORCHMEND_LIBRARIES") or base.with_name("t214libraries"))
+    """A Python with torch 2.16, torchvision and the training libraries."""
+    base = Path(installed_python("t216")).parent.parent
+    folder = Path(os.environ.get("TORCHMEND_LIBRARIES") or base.with_name("t216libraries"))
     if not any(folder.glob("lib/*/site-packages/timm")):
         subprocess.run([base / "bin/python", "-m", "venv", folder], check=True)
         (site,) = folder.glob("lib/*/site-packages")
