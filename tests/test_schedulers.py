@@ -13,6 +13,7 @@ WARNING:torch.distributed.elastic.agent.server.api:Received 15 death signal, shu
 {FRAMES}RuntimeError: DataLoader worker (pid 90) is killed by signal: Terminated.
 {FRAMES}RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:4011
 {FRAMES}torch.distributed.elastic.multiprocessing.api.SignalException: Process 77 got signal: 15
+{FRAMES}RuntimeError: NCCL error in: ProcessGroupNCCL.cpp:825, unhandled system error, NCCL version 2.7.8
 ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: -9) local_rank: 0 (pid: 78) of binary: python
 job.sh: line 9:    77 Killed                  torchrun train.py
 srun: error: n1: tasks 0-3: Killed
@@ -57,6 +58,7 @@ def test_the_kills_and_tracebacks_after_a_cancellation_follow_from_it(reason, ca
         (FRAMES + "KeyError: 'lr'\n", "unexplained"),
         ("srun: error: n1: task 2: Killed\n", "host-out-of-memory"),
         ("free(): invalid pointer\n", "unexplained"),
+        ("iter 10 loss: nan\n" * 3, "non-finite-values"),
     ],
 )
 def test_an_error_before_the_cancellation_stays_first(reason, earlier, cause):
@@ -77,6 +79,15 @@ def test_a_hang_that_used_up_the_time_comes_before_the_limit():
 
 def test_a_timeout_before_a_node_is_given_up_follows_from_its_failure():
     assert errors(TIMEOUT + "srun: error: Node failure on n2\n" + AFTERMATH) == ["node-failure"]
+
+
+def test_the_most_telling_of_several_cancellations_is_the_cause():
+    assert errors(slurm("") + AFTERMATH + slurm(" DUE TO PREEMPTION")) == ["job-preempted"]
+
+
+def test_a_few_steps_of_the_other_ranks_do_not_hide_the_error_before_the_limit():
+    assert errors(OOM + progress(9) + slurm(" DUE TO TIME LIMIT")) == ["gpu-out-of-memory", "job-time-limit"]
+    assert errors(OOM + progress(900) + slurm(" DUE TO TIME LIMIT")) == ["job-time-limit"]
 
 
 def test_steps_that_are_flushed_late_do_not_undo_the_time_limit():

@@ -11,6 +11,9 @@ import torchmend
 OOM = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB"
 STEPS = "Epoch 1/3 loss 0.93\nEpoch 2/3 loss 0.51\n"
 END = "Training finished\n"
+FIELDS = "".join(
+    f'"clocks.{name}"\nThe speed of a clock.\n\n' for name in ("sm", "mem", "video", "max", "app")
+)
 SETTINGS = "".join(f"setting {name}: on\n" for name in "abcdefghijklmnopqrstuvwxyz")
 
 
@@ -41,6 +44,8 @@ def errors(text):
         'ops.cu(31): error: identifier "half2x" is undefined',
         "CMake Error at CMakeLists.txt:9 (find_package):",
         "Solving environment: failed",
+        "81.0   train   NODE_FAIL   1:0",
+        "    Reason:       OOMKilled",
         "  × No solution found when resolving dependencies:",
         "E: Unable to locate package libgl1-mesa-glx",
         "docker: Error response from daemon: pull access denied for demo",
@@ -112,6 +117,8 @@ def test_what_a_real_shell_prints_of_a_failure_is_no_all_clear(command, tmp_path
     "text",
     [
         '"retired_pages.pending"\nChecks for pages that are to be retired after a double bit ECC error.',
+        FIELDS
+        + "Section about retired pages\nThe driver retires a page of memory on a double bit ECC error.",
         "usage: probe [-h] [--retry]\n\noptions:\n  --retry N   repeat a step after CUDA out of memory\n              or a segmentation fault",
         "    -r,   --gpu-reset           Trigger a reset. Use it when the GPU has fallen off the bus\n                                or after an uncorrectable ECC error.",
         "Double Bit ECC Errors : 0\nGPU requires reset : No\nUncorrectable NVLink errors : N/A",
@@ -151,6 +158,7 @@ def test_a_text_that_only_mentions_a_fault_has_no_error(text):
         ("RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')", "gpu-out-of-memory"),
         ('{"level": "error", "message": "CUDA out of memory"}', "gpu-out-of-memory"),
         ('When I train, I get "CUDA out of memory". If you know why, tell me.', "gpu-out-of-memory"),
+        (FIELDS + "Killed", "host-out-of-memory"),
         ("rank 0 Segmentation fault", "unexplained"),
         ("AssertionError: Invalid device id: 0", "device-index-out-of-range"),
         ("Double Bit ECC Errors : 3", "hardware-fault"),
@@ -201,6 +209,15 @@ def test_an_error_line_counts_only_if_no_steps_follow(line):
     assert errors(f"{line}\nTest accuracy: 0.85") == []
     assert errors(f"{line}\n{END}")  # a launch script says so whatever happened
     assert errors(f"{line}\n{STEPS}{FRAMES}KeyError: 'lr'") == ["unexplained"]
+
+
+@pytest.mark.parametrize(
+    "work", ["Epoch 1 loss 0.9", "image 1/9\nimage 2/9", "100%|##| 9/9 [00:01<00:00, 8.3it/s]"]
+)
+def test_a_failed_check_of_old_torch_that_raised_nothing_is_no_error(work):
+    line = "THCudaCheck FAIL file=/pytorch/aten/src/THC/THCGeneral.cpp line=383 error=11 : invalid argument\n"
+    assert errors(line + work) == []
+    assert errors(f"{line}{work}\n{FRAMES}RuntimeError: cuda runtime error (11) : invalid argument")
 
 
 def test_an_exception_that_was_caught_is_noted_once_the_run_has_finished():

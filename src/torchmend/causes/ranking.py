@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from torchmend.causes import catalogue, hints, symptoms
 from torchmend.causes.case import Case, distance
 from torchmend.causes.cause import SURE, Cause, Lead
-from torchmend.causes.timeline import Timeline, about_gpus, is_in_order, together
+from torchmend.causes.stops import precedes
+from torchmend.causes.timeline import Timeline, about_gpus, together
 from torchmend.model.log import NEAR, Event, Hit, Traceback
 from torchmend.model.signs import Role, Sign, fold
 from torchmend.model.text import Text
@@ -126,8 +127,10 @@ class Ranking:
         """A job that has failed often hangs until its scheduler ends it, so an earlier error comes first."""
         time = self._time
         stopped = Failure(stop, _contenders(self._live[stop]), consequences=list(time.stopped))
-        earlier = [trouble for trouble in time.troubles if trouble.is_plain and _precedes(trouble, stop)]
+        earlier = [trouble for trouble in time.troubles if trouble.is_plain and precedes(trouble, stop)]
         errors = self._first_failures() or [Failure(trouble, []) for trouble in earlier[:1]]
+        if not errors and (doomed := self._foredoomed(None)) and doomed.event and not doomed.event.survived:
+            errors = [doomed]
         if not errors:
             return [stopped]
         if stop.sign.vagueness:  # a launcher cancels the rest of a job when a part of it fails
@@ -140,7 +143,7 @@ class Ranking:
         is_node_gone = any(lead.cause.id == "node-failure" for lead in stopped.leads) and (
             isinstance(first, Hit) and first.sign in (symptoms.TIMEOUT, symptoms.PEER_LOST)
         )
-        if first and not is_node_gone and (is_for_memory or _precedes(first, stop)):
+        if first and not is_node_gone and (is_for_memory or precedes(first, stop)):
             return [*errors, stopped]
         return [stopped]
 
@@ -231,13 +234,19 @@ class Ranking:
                 return Failure(hit, [lead], consequences=[unknown])
         return None
 
+    def _foredoomed(self, unknown: Event | None) -> Failure | None:
+        """A warning that dooms the run."""
+        doomed = [lead for lead in self._doomed if unknown or not _is_old_conflict(lead.hit)]
+        if not (leads := _contenders(_best_of_each(doomed))):
+            return None
+        first = leads[0].hit
+        rivals = [lead for lead in leads if lead.hit and first and lead.hit.sign is first.sign]
+        return Failure(first, rivals, consequences=[unknown] if unknown else [])
+
     def _background(self, unknown: Event | None) -> Failure | None:
         """With no telling error, a warning that dooms the run, a person's complaint, or the facts."""
-        doomed = [lead for lead in self._doomed if unknown or not _is_old_conflict(lead.hit)]
-        if leads := _contenders(_best_of_each(doomed)):
-            first = leads[0].hit
-            rivals = [lead for lead in leads if lead.hit and first and lead.hit.sign is first.sign]
-            return Failure(first, rivals, consequences=[unknown] if unknown else [])
+        if doomed := self._foredoomed(unknown):
+            return doomed
         if hit := next((hit for hit in self._time.complaints if self._live[hit]), None):
             return self._explain(hit)
         complained = unknown or self._time.complaints or self._time.troubles or self._case.first(hints.SLOW)
@@ -293,11 +302,6 @@ class Ranking:
 def _is_old_conflict(hit: Hit | None) -> bool:
     """Whether pip remarked on a conflict, and much else then ran without a failure."""
     return bool(hit and len(hit.after.partition("successfullyinstalled")[2]) > _MUCH)
-
-
-def _precedes(event: Event, stop: Hit) -> bool:
-    """An error in another file is taken to be earlier, since a job that was stopped prints little more."""
-    return not is_in_order(stop, event) or (event.location.line or 0) <= (stop.location.line or 0)
 
 
 def _repeats(event: Event, failure: Failure) -> bool:

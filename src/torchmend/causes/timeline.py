@@ -9,8 +9,9 @@ from typing import TypeVar
 from torchmend.causes import hints
 from torchmend.causes.case import Case, distance
 from torchmend.causes.cause import Lead
+from torchmend.causes.stops import AFTERMATH, comes_of, may_restart
 from torchmend.model.log import Event, Hit, Traceback
-from torchmend.model.signs import Role, fold, folded_pattern
+from torchmend.model.signs import Role, folded_pattern
 
 E = TypeVar("E", bound=Event)
 
@@ -19,17 +20,11 @@ WRAPPER = re.compile(
     r"ChildFailedError|CalledProcessError|Process(?:Raised|Exited)Exception|SignalException|SystemExit"
     r"|KeyboardInterrupt|BrokenPipeError|ConnectionResetError|EOFError|\.Empty$|BrokenProcessPool"
 )
-_AFTERMATH = 300  # lines
 _CAN_ECHO = re.compile(
     r"^$|Runtime|Dist|OSError|Connection|Timeout|Rendezvous|socket|c10|ValueError|^Exception", re.I
 )
-_TOLD_TO_END = (
-    r"sigterm|signal:? (?:15|terminated)|15 death signal|exitcode:? -15|(?:code|status)[:=]? (?:143|140|-15)"
-    r"|terminated$|^terminated|job step aborted|force terminated|forcing job|user defined signal"
-    r"|timed out waiting for job step|stepd terminated|cancelled at|has been revoked"
-)
-_KILLED = r"killed|杀死|sigkill|signal:? 9|(?:code|status)[:=]? (?:137|-9|130)|by peer"
 _OPENING = 8  # lines
+_WORK = r"loss[:=]?\d|\d(?:it/s|s/it)|[a-z]\d+/\d+(?![\d./])|saved|done$"
 _PERSON = r"\b(i|my|we)\b(?![/.]\w)"
 _SENTENCE = r"(\b(?:i|my|we|it|training|process|script|program)\b(?!/)|[\u4e00-\u9fff])"
 _ABOUT_GPUS = re.compile(r"cuda|gpu|nvidia|cudnn|nccl|nvml|device|numpy", re.IGNORECASE)
@@ -66,9 +61,9 @@ class Timeline:
         self.recovered: list[Event] = [hit for hit in unwarned if _was_overcome(case, hit)]
         self.recovered += [tb for tb in log.tracebacks if not tb.handled and _was_caught(tb)]
         # A job that its scheduler starts again writes on in the same log.
-        for resumed in (h for h in hits if h.sign.role is Role.STOP and h.finished and _may_restart(h)):
+        for resumed in (h for h in hits if h.sign.role is Role.STOP and h.finished and may_restart(h)):
             around = (*unwarned, *log.tracebacks)
-            self.recovered += [resumed, *(e for e in around if e.finished and _comes_of(resumed, e))]
+            self.recovered += [resumed, *(e for e in around if e.finished and comes_of(resumed, e))]
         overcome = set(self.recovered)
         raised = [hit for hit in unwarned if hit not in overcome]
         known = [
@@ -91,13 +86,17 @@ class Timeline:
 
         # A warning that is raised as an exception is a failure like any other.
         failures = [hit for hit in known if hit.sign.role is not Role.WARNING or _is_exception(hit)]
-        self.troubles = self.ordered(log.troubles)
+        settled = {event.location for event in overcome}
+        self.troubles = self.ordered(one for one in log.troubles if one.location not in settled)
         self.stopped: list[Event] = []  # what a scheduler's stop brought about
         stops = [hit for hit in hits if hit.sign.role is Role.STOP and hit not in overcome]
         self.stop = min(stops, key=lambda hit: (hit.survived, hit.sign.vagueness), default=None)
         if stop := self.stop:
             events = (*failures, *unknown, *echoes, *self.troubles)
-            self.stopped = self.ordered(event for event in events if _comes_of(stop, event))
+            kinds = {hit.sign: hit for hit in reversed(stops)}.values()  # the first of each
+            self.stopped = self.ordered(
+                event for event in events if any(comes_of(one, event) for one in kinds)
+            )
             stopped = set(self.stopped)
             failures = [hit for hit in failures if hit not in stopped]
             echoes = [hit for hit in echoes if hit not in stopped]
@@ -108,15 +107,20 @@ class Timeline:
         ends += [
             echo
             for echo in echoes
-            if not echo.survived
-            and all(distance(echo, event) > _AFTERMATH for event in (*failures, *unknown))
+            if not echo.survived and all(distance(echo, event) > AFTERMATH for event in (*failures, *unknown))
         ]
         if stop and stop.survived and any(not event.survived for event in ends):
             self.stop, self.stopped = None, []  # the job was started again, and has a failure of its own
         if ends or (stop and not stop.survived):
-            failures = [hit for hit in failures if not hit.survived]
-            echoes = [hit for hit in echoes if not hit.survived]
-            unknown = [event for event in unknown if not event.survived]
+
+            def counts(event: Event) -> bool:
+                """The other ranks may print a little more, and then hang until the scheduler steps in."""
+                is_just_before = not ends and stop is not None and distance(event, stop) <= AFTERMATH
+                return not event.survived or is_just_before
+
+            failures = list(filter(counts, failures))
+            echoes = list(filter(counts, echoes))
+            unknown = list(filter(counts, unknown))
         else:  # the log goes on, perhaps with another run; only what would have ended one counts
             failures = [h for h in failures if h.traceback or h.sign.role is Role.SYMPTOM or _is_fatal(h)]
         self.faults = [hit for hit in failures if hit.sign.role is not Role.SYMPTOM]
@@ -163,7 +167,15 @@ def _was_caught(traceback: Traceback) -> bool:
 
 def _was_overcome(case: Case, hit: Hit) -> bool:
     """Whether the run visibly went on after this error, with no harm done."""
-    if hit.sign.role not in (Role.FAULT, Role.SYMPTOM, Role.ECHO) or not hit.went_on:
+    if hit.sign.role not in (Role.FAULT, Role.SYMPTOM, Role.ECHO):
+        return False
+    # Old torch prints this just before it raises. If work follows and no exception, the error was caught.
+    is_swallowed = (
+        "thcudacheckfail" in hit.before[-150:]
+        and not case.log.tracebacks
+        and folded_pattern(_WORK).search(hit.after)
+    )
+    if not (hit.went_on or is_swallowed):
         return False
     # A kernel that failed leaves wrong results behind, and many extensions only print its error.
     if (
@@ -181,30 +193,3 @@ def _still_holds(complaint: Hit) -> bool:
     """A person may say what is wrong and then paste the log, whose progress does not answer them."""
     is_told = (complaint.location.line or 0) <= _OPENING and complaint.quoted(_SENTENCE)
     return not complaint.frames and (not complaint.survived or bool(is_told))
-
-
-def _may_restart(stop: Hit) -> bool:
-    return stop.says("requeue|preempt|node_?fail")
-
-
-def is_in_order(stop: Hit, event: Event) -> bool:
-    """Slurm writes its line before it sends a signal. Other schedulers report afterwards, or elsewhere."""
-    return stop.location.path == event.location.path and stop.near("cancelled at|error: node failure")
-
-
-def _comes_of(stop: Hit, event: Event) -> bool:
-    """Whether the event is only how a process or its launcher takes the scheduler's signals."""
-    role = event.sign.role if isinstance(event, Hit) else None
-    words = event.matched if isinstance(event, Hit) else fold(event.quote)
-    if role in (Role.FAULT, Role.STOP):
-        return False
-    if folded_pattern(_TOLD_TO_END).search(words) or (role is None and event.location == stop.location):
-        return True
-    if is_in_order(stop, event) and (
-        (event.location.line or 0) < (stop.location.line or 0)
-        or (stop.survived and _may_restart(stop) and distance(stop, event) > _AFTERMATH)
-    ):
-        return False
-    if isinstance(event, Hit) and role is Role.ECHO and (event.sign.vagueness or is_in_order(stop, event)):
-        return True  # a lost peer; a timeout in another file may be the hang that used up the time
-    return folded_pattern(_KILLED).search(words) is not None

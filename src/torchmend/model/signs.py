@@ -9,6 +9,7 @@ expression is compiled only when a key occurs.
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -41,7 +42,8 @@ def folded_pattern(wording: str) -> re.Pattern[str]:
     return re.compile(_unspaced(wording), re.ASCII)
 
 
-def keys_of(wording: str) -> set[str]:
+@cache
+def keys_of(wording: str) -> Set[str]:
     """Literals, one of which starts every match of `wording`.
 
     A short start such as `cuda` is on every line of some logs, so the choices after it are spelled out.
@@ -71,8 +73,10 @@ def keys_of(wording: str) -> set[str]:
     return keys
 
 
-def digitless_keys_of(wording: str) -> set[str]:
+def digitless_keys_of(wording: str) -> Set[str]:
     """The same for text from which digits were dropped, so a number does not cut a key short."""
+    if "\\d" not in wording:
+        return keys_of(wording)
     return keys_of(re.sub(r"\(\?P<\w+>(-\?)\\d\+\)|\\d\+", lambda match: match[1] or "", wording))
 
 

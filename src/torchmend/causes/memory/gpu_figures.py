@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from torchmend.model.log import Hit
 from torchmend.model.signs import folded_pattern
@@ -15,8 +15,7 @@ _START = r"tried to allocate|would exceed allowed memory"
 _CONTEXT = 1.0  # GiB
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(NamedTuple):
     """All in GiB. Messages are often cut, so any of them may be missing."""
 
     asked: float | None

@@ -19,6 +19,7 @@ EXHAUSTED = Sign(
     r"error code: <1455>",
     r"defaultcpuallocator: (?:cant allocate|not enough) memory",
     r"oom[-_]kill(?:ed|er| event|\))?(?!_disable|disable)",
+    r"oomkilled",
     r"out of memory: kill(?:ed)? process",
     r"srun: error: .{1,80}?: tasks? [\d,-]+: out of memory",
     r"exceeded (?:job|step) memory limit",

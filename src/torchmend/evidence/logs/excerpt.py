@@ -258,18 +258,20 @@ def _passages(blocks: Iterable[bytes], keys: Keys) -> Iterator[tuple[int, int, b
 def _thinned(numbered: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     """Of the progress reports that differ only in their numbers, keep the first and the last few."""
     lines = list(numbered)
-    shapes = [line.translate(_SHAPE, _SHAPE_DROPS) for _, line in lines]
-    totals = Counter(shapes)
+    # One call for all the lines; a carriage return must not become a line's end here.
+    shapes = b"\n".join([line for _, line in lines]).translate(FOLD_BYTES, _SHAPE_DROPS).split(b"\n")
     spare = {
         shape: total - (64 if _has_rank(shape) else 8)
-        for shape, total in totals.items()
+        for shape, total in Counter(shapes).items()
         if total > 9 and _PROGRESS.search(shape) and b"thread:" not in shape
     }
-    seen: Counter[bytes] = Counter()
-    for line, shape in zip(lines, shapes, strict=True):
-        seen[shape] += 1
-        if not 1 < seen[shape] <= spare.get(shape, 0):
-            yield line
+    seen = dict.fromkeys(spare, 0)
+    for line, shape in zip(lines, shapes if lines else (), strict=True):
+        if shape in seen:
+            count = seen[shape] = seen[shape] + 1
+            if 1 < count <= spare[shape]:
+                continue
+        yield line
 
 
 def excerpt(chunks: Iterator[bytes], keys: Keys) -> list[tuple[int, bytes]]:

@@ -37,6 +37,8 @@ _USAGE = r"(?i)\s*(?:usage:|(?:\w+ )?(?:options|arguments):$)"
 _FIELD = r'"[\w.]+"(?: or "[\w.]+")*\s*$'  # as nvidia-smi heads the description of a query
 
 _FUNCTION_WORD = r"\b(?:the|an?|of|to|is|are|that|this|you|it|be|and|with|for)\b|[的了是在]"
+# A heading, a list, a table, a command or a sentence.
+_WRITTEN = r"^\s*(?:[#|*$-]|\d\. |\.\. |http)|`|(?:[a-z,]+ +){4}|[a-z]\.$"
 _REPORTS = (
     r"(?m)^\W*(?:describe the bug|to reproduce|reproduction|(?:expected|actual) behaviou?r|problem|issue|bug"
     r"|description|environment|versions|system info|question|logs?|问题描述|环境信息)\W*$"
@@ -87,6 +89,8 @@ class Mentions:
         if page.start_of(index) > first and self._code(index):  # a line of code continues no message
             first = page.start_of(index) + 1
             before = page.lower[first:start]
+        if re.fullmatch(r"\s*(?:except|class|case) [^\"']*:\s*", page.text[first:last]):
+            return True
         label = re.search(_LABEL, page.lower[first:last])
         if label and not re.match(r"[\s#/]|.*[\"`]", page.lower[first : first + label.start() + 1]):
             return self._is_example(index)
@@ -98,11 +102,13 @@ class Mentions:
             is_labelled_earlier or re.search(_FIRST_PERSON, sentence + after)
         ):
             return True
-        return (
-            self._in_code(index, page.lower[max(page.start_of(index), first) : start], labelled=bool(label))
-            or (not label and self._in_help(index))
-            or (self._is_example(index) if label and not _is_prose(before + after) else self.is_manual)
-        )
+        if self._in_code(index, page.lower[max(page.start_of(index), first) : start], labelled=bool(label)):
+            return True
+        if not label and self._in_help(index):
+            return True
+        # A line that holds a message and little else may be real output, even under a manual.
+        is_running_text = _is_prose(before + after) or (not label and re.search(_WRITTEN, before + after))
+        return self.is_manual if is_running_text else self._is_example(index)
 
     def _code(self, index: int) -> bool:
         if index not in self._is_code:
@@ -121,9 +127,11 @@ class Mentions:
         count = min(len(self._lines), _SAMPLE)
         if "traceback (most" in self._page.lower:
             return False
-        if self._lines[0].text.startswith("#!/") or (self._lines[0].text.startswith('"""') and count > 8):
+        if self._lines[0].text.startswith(("#!/", "/*")) or (
+            self._lines[0].text.startswith('"""') and count > 8
+        ):
             return True
-        return count >= 8 and sum(map(self._code, range(count))) >= max(count / 5, 4)
+        return count >= 8 and sum(map(self._code, range(count))) >= max(min(count / 5, 25), 4)
 
     @cached_property
     def _docstring_edges(self) -> list[int]:
@@ -171,6 +179,8 @@ class Mentions:
         """Headings over running prose, in which nobody tells of a problem of their own."""
         texts = [line.text for line in self._lines[:_SAMPLE]]
         heading = r"#{1,4} \S|\.\. [\w:-]+:|([=~^*-])\1{3,}$|(?:NAME|SYNOPSIS|DESCRIPTION|OPTIONS)$"
+        if sum(1 for text in texts if text[0] == '"' and re.match(_FIELD, text)) > 4:
+            return True
         headings = sum(1 for text in texts if re.match(heading, text))
         if not headings:
             return False

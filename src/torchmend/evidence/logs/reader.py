@@ -15,7 +15,7 @@ from torchmend.evidence.logs.page import Page
 from torchmend.evidence.logs.sources import EmptyInputError, Source
 from torchmend.evidence.logs.tracebacks import Tracebacks
 from torchmend.model.errors import InputError
-from torchmend.model.facts import Facts
+from torchmend.model.facts import Facts, Trust
 from torchmend.model.log import Hit, Log, Traceback, Trouble
 from torchmend.model.signs import Role, Sign, digitless_keys_of
 from torchmend.model.text import Text
@@ -131,8 +131,9 @@ def read(sources: Sequence[Source], signs: Sequence[Sign], on_read: Callable[[in
                 hits.append(hit)
             elif len(hints.setdefault(hit.sign, [])) < _HITS_PER_HINT:
                 hints[hit.sign].append(hit)
-        # A manual names GPUs and versions that are not those of any run.
-        own = [] if mentions.is_manual else [*software.software_claims(page), *hardware.hardware_claims(page)]
+        own = [*software.software_claims(page), *hardware.hardware_claims(page)]
+        # A manual names GPUs that are not those of any run.
+        own = [c for c in own if not (c.fact == "gpus" and c.trust is Trust.MENTIONED and mentions.is_manual)]
         node_facts[page.name] = settle(own)
         for claim in own:
             claims.setdefault(claim[:3], claim)

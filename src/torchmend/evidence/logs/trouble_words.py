@@ -1,7 +1,8 @@
 """The words in which programs and people tell of trouble, as patterns over one lower-case line."""
 
 _SIGNAL = (
-    r"(?:abort(?:ed| trap)?|terminated|hangup|quit|illegal instruction|floating point exception|alarm clock"
+    r"(?:aborted|abort trap|(?<=zsh: )abort|terminated|hangup|quit|illegal instruction"
+    r"|floating point exception|alarm clock"
     r"|trace/breakpoint trap|user defined signal \d|(?:cpu time|file size) limit exceeded|bad system call)"
 )
 # What programs say when they fail, and hardly ever otherwise.
@@ -37,6 +38,8 @@ PLAIN = (
     r"failed (?:to build|building)|did not run successfully|no solution found|resolutionimpossible",
     r"could not solve for environment|\b[1-9]\d* failed\b.* in [\d.]+s|crashloopbackoff|imagepullbackoff",
     r"job step aborted|^srun: (?:force terminated|forcing job)|allocation.{0,20} revoked",
+    r"\b(?:timeout|node_fail|preempted|out_of_me\S*|cancelled\S*|failed) +\d+:\d+(?![:\d])",  # sacct
+    r"cuda kernel errors might be|has finished its bootstrapping|已停止工作",
     # Shells and the system.
     r"command not found|: not found$",
     r": (?:no such file or directory|permission denied|operation not permitted)",
@@ -67,6 +70,8 @@ FAINT = (
     r"\bcan only\b|\bonly (?:supports?|for)\b|\brequires (?:an?|at least) ",
     r"\btoo (?:many|few|large|small)\b|\b(?:is|an) empty\b|\bby zero\b|\bhas no \w+",
     r"a second time|\bnan\s+nan\b.*(?:it/s|s/it)|^\s*\d+/\d+\s.*\bnan\s+nan\b|press any key to continue",
+    r"^\W*error\b(?![ _]?(?:rate|bar|file|\w* ?[:=]))|\b[a-z]{3,}error\b(?! ?[:=(])|\bha(?:s|ve) not been\b",
+    r"nan or inf|^\^c$",
     r"无法|不能|找不到|不存在|不支持|不匹配|不兼容|不足|异常(?!检测)|超时|溢出|请按任意键",
 )
 # What people say of a failure.
@@ -97,6 +102,7 @@ NOISE = (
     r"computation placer",
     r"\(ignored\)|: ignored\b|\bthis is (?:expected|normal|harmless)|safe(?:ly| to) ignore|non-?fatal",
     r"^fatal: (?:not a git repository|no names found)|corrupt jpeg data",
+    r"failed to open libibverbs",
     r"^df: |error (?:caught )?was: no module named|unable to init server|no running processes|跳过|忽略",
 )
 # Words with which a program says that it does without. An error may give the same as advice.
