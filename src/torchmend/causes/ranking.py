@@ -126,7 +126,8 @@ class Ranking:
     def _around(self, stop: Hit) -> list[Failure]:
         """A job that has failed often hangs until its scheduler ends it, so an earlier error comes first."""
         time = self._time
-        stopped = Failure(stop, _contenders(self._live[stop]), consequences=list(time.stopped))
+        after = list({e.location: e for e in time.stopped if e.location != stop.location}.values())
+        stopped = Failure(stop, _contenders(self._live[stop]), consequences=after)
         earlier = [trouble for trouble in time.troubles if trouble.is_plain and precedes(trouble, stop)]
         errors = self._first_failures() or [Failure(trouble, []) for trouble in earlier[:1]]
         if not errors and (doomed := self._foredoomed(None)) and doomed.event and not doomed.event.survived:
@@ -134,7 +135,7 @@ class Ranking:
         if not errors:
             return [stopped]
         if stop.sign.vagueness:  # a launcher cancels the rest of a job when a part of it fails
-            errors[0].consequences += [stop, *time.stopped]
+            errors[0].consequences += [stop, *after]
             return errors
         first = errors[0].event
         # Slurm counts the kills for memory only as the job ends.

@@ -23,7 +23,8 @@ _RANK_IN_PATH = re.compile(
 )
 # What starts a message of its own, however full the line before it is.
 _FRESH = re.compile(
-    r'\s*(?:File "|Traceback |[\w.]*(?:Error|Exception|Warning): |\[[WE] |WARNING|ERROR|Killed)'
+    r'\s*(?:File "|Traceback |[\w.]*(?:Error|Exception|Warning): |\[[WE] |WARNING|ERROR|Killed'
+    r"|srun: |slurmstepd)"
 )
 
 
