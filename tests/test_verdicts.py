@@ -361,7 +361,7 @@ BUSY, FULL = "gpu-busy", "gpu-out-of-memory"
         (
             old(23.7, 5.0, "8.00 GiB", "5.10 GiB allowed; 5.10 GiB reserved in total by PyTorch"),
             [FULL],
-            "confirmed",
+            "possible",
         ),
         (
             FRAMES.replace("out = model(batch)", "torch.cuda.set_device(0)")

@@ -43,6 +43,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
         yield Help(
             Text("change a parameter under `torch.no_grad()`; for any other tensor, work on a `.clone()`")
         )
+        yield Help(Text("if the failing line is in a library, try that library's latest release"))
     elif lead.hit and lead.hit.sign is FORBIDDEN:
         yield Help(
             Text("`.clone()` the tensor before you change it, or use the operation that returns a new one")
@@ -85,7 +86,7 @@ CAUSE = Cause(
         "torch/csrc/autograd/VariableTypeUtils.h",
         "aten/src/ATen/MemoryOverlap.cpp",
     ),
-    signs={OVERWRITTEN: SURE, LEAF: SURE, FORBIDDEN: SURE},
+    signs={OVERWRITTEN: SURE, LEAF: 90, FORBIDDEN: 90},
     weigh=weigh,
     advise=advise,
 )

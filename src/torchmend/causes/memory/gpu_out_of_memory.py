@@ -37,6 +37,7 @@ ALLOCATION = Sign(
 )
 # The parts of a GPU in the hands of other processes from which they are a cause, and the first cause.
 SHARED, CROWDED = 0.1, 1 / 3
+_ROUNDING = 0.5  # GiB by which the allocator may ask for more than it needs
 # CUDA's own message, with no figures. Since torch 1.0 the allocator words its own failures otherwise.
 UNCOUNTED = r"cuda (?:driver )?error: out of memory|cudaerrormemoryallocation"
 
@@ -57,8 +58,7 @@ def asks_too_much(hit: Hit) -> bool:
 def share_of_others(figures: Figures) -> float:
     """The part of the GPU that other processes hold, if the request would have fitted without them."""
     others, asked, free = figures.others or 0, figures.asked or 0, figures.free or 0
-    # The allocator asks for somewhat more than it needs. With far more free, the others are not the reason.
-    is_short = free < asked + 0.5 and asked <= free + others
+    is_short = free < asked + _ROUNDING and asked <= free + others
     return others / figures.total if figures.total and is_short and others >= 1 else 0
 
 
@@ -76,6 +76,14 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
         )
     if share >= SHARED:
         lead.doubt(35 if share >= CROWDED else 80)
+    elif asked and (figures.free or 0) > asked + _ROUNDING:
+        lead.doubt(55)
+        lead.notes.append(
+            Text(
+                "more was free than torch asked for, so look for a limit set with "
+                "`set_per_process_memory_fraction`, or a fault of the driver"
+            )
+        )
     elif total is None and hit.says(UNCOUNTED) and not hit.near("nccl"):
         lead.doubt(75)
     if asked is None or total is None or figures.allocated is None:

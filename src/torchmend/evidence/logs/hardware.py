@@ -21,12 +21,15 @@ _SUFFIX = (
 )
 _NAME = (
     rf"(?<![a-wyz0-9_/\\@.=#-])(?<![a-z]x)(?P<brand>(?:{_BRAND}){{0,4}})"
-    r"(?P<model>titan(?: ?(?:rtx|xp|x \(pascal\)|x|v|z|black))?|jetson(?: agx)? (?:orin|xavier|nano"
-    r"|tx[12])(?: nx| nano)?"
+    r"(?P<model>titan(?: ?(?:rtx|xp|x \(pascal\)|x|v|z|black))?|jetson(?: agx)? (?:orin|xavier|thor|nano"
+    r"|tx[12])(?: nx| nano)?|dgx spark|(?<=nvidia )thor"
     r"|(?:gh|gb|gv|gp|mx|[abhklmptv])\d{1,4}[cgms]?|\d{3,4}m?)"
     rf"(?P<suffix>{_SUFFIX}{{0,4}})(?![a-z0-9_/\\%]|[.:-]\d|-[a-z])"
 )
-_UNMISTAKABLE = r"(?:[vpah]100s?|[ah]800|[hb]200|gh200|gb10|a10g|l40s|k80|a[2456][05]00|titan .*|jetson.*)"
+_UNMISTAKABLE = (
+    r"(?:[vpah]100s?|[ah]800|g?[hb]200|g?b300|gb10|a10g|t4g|l40s|k80|a[2456][05]00"
+    r"|titan .*|jetson.*|dgx spark)"
+)
 _CUE = (
     r"gpu|card|cuda|torch|nvidia|graphics|vram|colab|win ?1|windows|ubuntu|卡|张|块|显存|\b(?:on|with|for"
     r"|my|using|the) an? $|\d ?[x*] ?$"
@@ -79,6 +82,7 @@ def _listed(page: Page) -> tuple[dict[int, Gpu], int]:
             r"\| +(?P<ids>\d\d?) +(?P<name>(?:nvidia|geforce|tesla|quadro|titan|[a-z]\d{1,3}\b|rtx)[^"
             r"|\n]{0,40}?) +(?:on|off|wddm|tcc|mcdm) +\|",
         ),
+        ("(nvgpu)", r"(?:\| +|\bgpu )(?P<ids>\d):? +(?P<name>[a-z]+ \(nvgpu\))"),  # a Jetson
         (
             "gpu ",
             r"\bgpu (?P<ids>\d\d?(?:,\d\d?){0,31})(?:: *|  +)(?P<name>(?:nvidia|geforce|tesla|quadro|titan"
@@ -104,7 +108,7 @@ def _reported(page: Page) -> Iterator[tuple[Gpu, int]]:
     messages = (
         (
             "capability sm_",
-            r"(?P<name>(?:nvidia|geforce|tesla|quadro|rtx|graphics|[a-z]\d)[\w -]{0,50}?"
+            r"(?P<name>(?:nvidia|geforce|tesla|quadro|rtx|graphics|orin|xavier|[a-z]\d)[\w -]{0,50}?"
             r"|)\s*with\s+cuda\s+capability\s+sm_(?P<major>\d\d?)(?P<minor>\d)",
         ),
         (
@@ -130,9 +134,10 @@ def _mentioned(page: Page) -> Iterator[tuple[Gpu, int]]:
     """Cards named in passing. A bare `3060` or `T4` counts only in a sentence about hardware."""
     for model in find(
         page,
-        "0|4|2|titan|jetson",
+        "0|4|2|titan|jetson|dgx spark|nvidia thor",
         r"(?<![\d.])(?:[1-6]0[5-9]0|16[356]0)(?![\d.]\d|\d)|(?:tx|gt|pro|quadro|tesla|nvidia"
-        r"|geforce)[ -]?[a-z]{0,2}\d|(?:\b|(?<=\dx))(?:g[hb]|[abhklptv])[1-8]\d{0,3}[cgms]?\b|titan|jetson",
+        r"|geforce)[ -]?[a-z]{0,2}\d|(?:\b|(?<=\dx))(?:g[hb]|[abhklptv])[1-8]\d{0,3}[cgms]?\b|titan|jetson"
+        r"|dgx spark|nvidia thor",
     ):
         start, end = page.message_span(model.start(), 80)
         for match in re.compile(_NAME, re.ASCII).finditer(page.lower, max(model.start() - 30, start), end):
