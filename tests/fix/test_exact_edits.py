@@ -20,6 +20,7 @@ from releases import release
 from torchmend.api.repository import open_repository, read_repository
 from torchmend.evidence.repo.mentions.names import RISKS
 from torchmend.knowledge.source_uses import all_uses
+from torchmend.remedies.fixers import all_fixers
 
 HERE = Path(__file__).parent
 RECORD = HERE / "old_results.json"
@@ -76,6 +77,9 @@ def test_each_safe_edit_has_a_case(tmp_path):
         ):
             wanted.add(use.api)
     assert wanted - shown == {"torch.symeig"}  # its rewrite always has a risk
+    # The other fixers are there to change what happens on a GPU, and tests/repo holds their cases.
+    fixers = {fixer.__module__.rpartition(".")[2] for fixer in all_fixers()}
+    assert fixers == {"removed_apis", "arch_flags", "chunk_sizes", "launches"}
 
 
 @pytest.mark.parametrize("name", [name for name in EDITED if PYTHON[name].old != "torch 1.8"])

@@ -60,6 +60,8 @@ def _from_buffer(file: Module, call: Call) -> Mend | None:
         return None
     data, end = call.positional[0], file.offset(call.node.end_byte)
     mend = Mend((file.splice(call.function.children[-1], "frombuffer"), Splice(end - 1, end, ").copy()")))
+    if separator := call.keywords.get("sep"):
+        mend = Mend((*mend.splices, file.without(separator)))
     if _is_bytes(file, data):
         return mend
     if not values.is_pure(file, data):
@@ -75,7 +77,8 @@ def _from_buffer(file: Module, call: Call) -> Mend | None:
 def tostring(file: Module, around: Surroundings) -> Iterator[Found]:
     for call in file.calls("tostring|fromstring"):
         if file.callee(call) == "numpy.fromstring":
-            if call.bound("string", "dtype", "count") and call.positional:
+            given = call.bound("string", "dtype", "count", "sep")
+            if given and 0 < len(call.positional) < 4 and given.get("sep", "''") in ("''", '""'):
                 yield Found(call.node, _from_buffer(file, call))
         elif text_of(call.node).endswith(".tostring()") and not around.mentions(r"def tostring\("):
             sure = values.maker(file, file.value_of(call.receiver)).startswith("numpy.")

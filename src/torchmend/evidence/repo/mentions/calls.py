@@ -46,7 +46,8 @@ def _cholesky(file: Module, call: Call, home: str) -> Mend | None:
     if not given or "input" not in given:
         return None
     upper = f", upper={given['upper']}" if "upper" in given else ""
-    return file.replacing(call.node, f"{home}.linalg.cholesky({given['input']}{upper})")
+    risk = "" if next(iter(given)) == "input" or values.is_pure(file, call.items[0]) else SIDE_EFFECT
+    return file.replacing(call.node, f"{home}.linalg.cholesky({given['input']}{upper})", risk=risk)
 
 
 def _qr(file: Module, call: Call, home: str) -> Mend | None:

@@ -5,6 +5,7 @@ Each function takes one use of the name, and gives what must change with it, or 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 
 from tree_sitter import Node
@@ -38,11 +39,13 @@ def _scale(file: Module, use: Node, dotted: str) -> Mend:
     if not (call := call_of(use)):
         return _SMOOTHS
     steps = call.node.parent
-    later = steps.named_children if steps and steps.type == "list" else []
-    takes_image = any(
-        one.start_byte > use.start_byte and text_of(one).endswith("ToTensor()") for one in later
+    later = (
+        [one for one in steps.named_children if one.start_byte > use.start_byte]
+        if steps and steps.type == "list"
+        else []
     )
-    if takes_image or call.argument(3, "antialias"):
+    conversions = re.findall(r"\bTo(Tensor|PILImage)\(", " ".join(map(text_of, later)))
+    if conversions[:1] == ["Tensor"] or call.argument(3, "antialias"):
         return _NOTHING
     return file.appending(call, "antialias=None") or _SMOOTHS
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from torchmend.evidence.repo.mentions import values
-from torchmend.evidence.repo.mentions.python import Found, Module, scope_of
+from torchmend.evidence.repo.mentions.python import Call, Found, Module, bindings, scope_of
 from torchmend.evidence.repo.mentions.reach import Surroundings
 from torchmend.evidence.repo.python_source import text_of
 from torchmend.model.text import Text
@@ -26,14 +26,26 @@ def _called(value: Node) -> str:
     return text_of(value.children[0]) if value.type == "call" and "reduc" not in text_of(value) else ""
 
 
+def _is_reduced(file: Module, node: Node, depth: int = 4) -> bool:
+    """A third argument by position can turn a loss's reduction off."""
+    value = values.certain_value(file, node)
+    if value.type == "binary_operator" and depth:
+        return all(_is_reduced(file, side, depth - 1) for side in (value.children[0], value.children[-1]))
+    if value.type != "call":
+        return value.type in ("integer", "float")
+    call = Call(value)
+    if _LOSS.search(_called(value)) and file.callee(call).startswith("torch."):
+        return call.plain and len(call.positional) < 3
+    return values.method(value) in ("mean", "sum") and not call.items
+
+
 def _is_one_number(file: Module, loss: Node, around: Surroundings) -> bool:
     """`backward()` without a gradient proves it too, as that fails for anything else."""
-    value = values.certain_value(file, loss)
-    called = _called(value)
-    if _REDUCED.search(text_of(value)) or (
-        _LOSS.search(called) and values.maker(file, value).startswith("torch.")
-    ):
+    if file.once(bindings, file.source, f"{text_of(loss)}.data"):
+        return False
+    if _is_reduced(file, loss):
         return True
+    called = _called(values.certain_value(file, loss))
     is_criterion = re.search(r"\bcriterion\w*$", called) and around.mentions(
         rf"criterion\w*\s*={_TORCH_LOSS}"
     )

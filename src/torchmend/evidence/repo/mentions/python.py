@@ -140,6 +140,9 @@ class Module(PythonFile):
     def replacing(self, node: Node, text: str, *needs: str, risk: str = "") -> Mend:
         if any(one.type == "comment" and f"{text_of(one)}\n" not in text for one in descendants(node)):
             risk = risk or LOST_COMMENT
+        if starred := re.match(r"\*+(\w+)", text_of(node)):  # the grammar reads `[*a.f()]` as `[(*a).f()]`
+            bare = re.sub(rf"(?:^|(?<=[(,])|(?<=[-,] )){re.escape(starred[0])}\b", starred[1], text)
+            text = f"{starred[0].removesuffix(starred[1])}({bare})"
         return Mend((self.splice(node, text),), needs, risk)
 
     def appending(self, call: Call, argument: str, risk: str = "") -> Mend | None:

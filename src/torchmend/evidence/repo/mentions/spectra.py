@@ -63,6 +63,7 @@ def irfft(file: Module, call: Call, home: str) -> Mend | None:
         return None
     risk = Text("the result and its gradient differ unless the spectrum is Hermitian, as a real signal's is")
     is_exact = onesided and given["signal_ndim"] == "1" and _is_one_size(call.argument(4, "signal_sizes"))
+    is_exact = is_exact and next(iter(given)) == "input"  # the arguments keep their order
     new = f"{home}.fft.irfftn({_as_complex(call, home)}, s={sizes}, {axes}).contiguous()"
     return file.replacing(call.node, new, risk="" if is_exact else risk)
 

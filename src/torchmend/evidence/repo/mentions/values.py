@@ -67,6 +67,8 @@ def last_binding(file: Module, node: Node) -> Node | None:
         return everywhere[0]
     if node.type != "identifier" or len(everywhere) > 200:
         return None
+    if file.once(re.search, rf"\b(?:global|nonlocal) [\w, ]*\b{text_of(node)}\b", file.text):
+        return None
     scope = scope_of(node)
     own = [one for one in everywhere if scope_of(one) == scope]
     last = next((one for one in own[::-1] if one.parent and one.parent.end_byte <= node.start_byte), None)
