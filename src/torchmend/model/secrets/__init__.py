@@ -79,7 +79,7 @@ def _may_hold_one(text: str, sieve: "Callable[[bytes], bytes] | None") -> bool:
     if "PRIVATE KEY" in text:
         return True
     data = text.encode("utf-8", "surrogatepass").replace(b"\r", b"\n")
-    kinds = dict(zip(data.translate(_ONE_DIGIT).split(b"\n"), data.split(b"\n")))  # noqa: B905
+    kinds = dict(zip(data.translate(_ONE_DIGIT).split(b"\n"), data.split(b"\n")))
     sample = b"\n".join(kinds.values())
     sample = sieve(sample) if sieve else sample
     return len(sample) > len(data) // 2 or bool(_by_form(sample.decode("utf-8", "surrogatepass")))
@@ -181,10 +181,7 @@ def hide_in(data: Any) -> Any:  # noqa: ANN401
         return {key: hide_in(value) for key, value in data.items()}
     if not isinstance(data, (list, tuple)):
         return data
-    return [
-        MARK if _is_argument(flag, item) else hide_in(item)
-        for flag, item in zip([None, *data], data)  # noqa: B905
-    ]
+    return [MARK if _is_argument(flag, item) else hide_in(item) for flag, item in zip([None, *data], data)]
 
 
 def _is_argument(flag: object, word: object) -> bool:

@@ -2,10 +2,10 @@
 
 import functools
 import re
-from typing import Tuple  # noqa: UP035
+from typing import Tuple
 
 MARK = "<secret>"
-Span = Tuple[int, int]  # noqa: UP006
+Span = Tuple[int, int]
 
 # How much a name says. Training code has many a `key` and `token` that is no secret.
 NOTHING, LITTLE, SOME, ALL = range(4)
