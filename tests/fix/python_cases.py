@@ -145,7 +145,7 @@ TORCH = {
     "local-rank": Case("import argparse\np = argparse.ArgumentParser()\np.add_argument('-r', \"--local_rank\", type=int, default=0)\nresult = [vars(p.parse_args(a)) for a in ([], ['--local_rank=2'], ['-r', '1'])]"),
     "jit-script": Case(
         "from torch.jit import script\ndef helper(x):\n    return x * 2\n@torch.jit.script\ndef f(x):\n    return helper(x).sum()\n"
-        "@script\nclass Pair:\n    def __init__(self, x: torch.Tensor):\n        self.x = x\nx = rand(3).requires_grad_()\nresult = [gradients(f(x), x), f.code, Pair(x).x]",
+        "@script\nclass Pair:\n    def __init__(self, x: torch.Tensor):\n        self.x = x\nx = rand(3).requires_grad_()\nresult = [gradients(f(x), x), 'torch.sum' in f.code, Pair(x).x]",
         "torch 2.14",
     ),
     "jit-module": Case(

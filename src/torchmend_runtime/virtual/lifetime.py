@@ -25,6 +25,8 @@ def hold_lifeline() -> None:
             fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
             fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
+            if not os.read(pipe, 1):  # it closed while this process was starting; an open one raises
+                os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _loaded() -> Iterator[str]:

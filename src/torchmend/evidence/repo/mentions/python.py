@@ -52,7 +52,8 @@ class Call:
     @property
     def receiver(self) -> Node:
         """The `x` of `x.method()`."""
-        return self.function.children[0] if self.function.type == "attribute" else self.function
+        found = self.function.children[0] if self.function.type == "attribute" else self.function
+        return found.children[-1] if found.type == "list_splat" else found  # see `Module.replacing`
 
     def argument(self, position: int, name: str) -> Node | None:
         if name in self.keywords:
