@@ -14,13 +14,13 @@ from pathlib import Path
 
 from babel.messages import Catalog, mofile, pofile
 
-from torchmend.api import causes
+from torchmend.commands import causes
+from torchmend.i18n.language import speaker
 from torchmend.report import pages
-from torchmend.report.language import speaker
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src" / "torchmend"
-PO = SOURCE / "report" / "locale" / "zh.po"
+PO = SOURCE / "i18n" / "zh.po"
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)  # so that the same text gives the same bytes
 _HEADER = """msgid ""
 msgstr ""

@@ -23,8 +23,9 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchmend.evidence.machine.packages import constants
 from torchmend.evidence.machine.torch_install import own_targets
-from torchmend.knowledge import table, toolkits
-from torchmend.knowledge.builds import PYTORCH_WHEELS
+from torchmend.knowledge import table
+from torchmend.knowledge.cuda import toolkits
+from torchmend.knowledge.cuda.builds import PYTORCH_WHEELS
 from torchmend.model.errors import InputError
 from torchmend.model.machine import Damage
 from torchmend.model.versions import major_minor, numbers

@@ -11,7 +11,7 @@ import click
 import pytest
 
 from torchmend.cli import torchmend
-from torchmend.knowledge import cards
+from torchmend.knowledge.cuda import cards
 from torchmend.report.terminal import columns
 
 CONTEXT = click.Context(torchmend)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from torchmend.knowledge import builds, cards, table, toolkits
-from torchmend.knowledge.compatibility import Fit, code_fit, judge_torch
+from torchmend.knowledge import table
+from torchmend.knowledge.cuda import builds, cards, toolkits
+from torchmend.knowledge.cuda.compatibility import Fit, code_fit, judge_torch
 from torchmend.model.facts import Certainty, Facts
 
 TABLES = sorted(

@@ -9,7 +9,7 @@ import re
 import generate
 import pytest
 
-from torchmend.report.language import default_language
+from torchmend.i18n.language import default_language
 
 CHINESE = re.compile("[\u4e00-\u9fff]")
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from provoked import SCENARIOS, recorded
 
 import torchmend
+from torchmend.i18n.language import speaker
 from torchmend.report import as_json, as_markdown, as_text
-from torchmend.report.language import speaker
 from torchmend.report.terminal import Terminal
 
 REAL = [

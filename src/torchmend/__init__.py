@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from torchmend._version import __version__
 
 if TYPE_CHECKING:
-    from torchmend.api.check import check, snapshot
-    from torchmend.api.explain import explain, explain_files
-    from torchmend.api.fix import fix, undo
-    from torchmend.api.labels import labels
-    from torchmend.api.plan import plan
-    from torchmend.api.rehearse import rehearse
+    from torchmend.commands.check import check, snapshot
+    from torchmend.commands.explain import explain, explain_files
+    from torchmend.commands.fix import fix, undo
+    from torchmend.commands.labels import labels
+    from torchmend.commands.plan import plan
+    from torchmend.commands.rehearse import rehearse
     from torchmend.model.errors import InputError
     from torchmend.model.findings import Finding, Report
 
@@ -35,15 +35,15 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "check": "api.check",
-    "snapshot": "api.check",
-    "explain": "api.explain",
-    "explain_files": "api.explain",
-    "labels": "api.labels",
-    "fix": "api.fix",
-    "undo": "api.fix",
-    "plan": "api.plan",
-    "rehearse": "api.rehearse",
+    "check": "commands.check",
+    "snapshot": "commands.check",
+    "explain": "commands.explain",
+    "explain_files": "commands.explain",
+    "labels": "commands.labels",
+    "fix": "commands.fix",
+    "undo": "commands.fix",
+    "plan": "commands.plan",
+    "rehearse": "commands.rehearse",
     "InputError": "model.errors",
     "Finding": "model.findings",
     "Report": "model.findings",

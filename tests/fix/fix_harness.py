@@ -13,9 +13,9 @@ from unittest import mock
 
 import yaml
 
-from torchmend.api.fix import fix
-from torchmend.api.given import given_facts
-from torchmend.api.repository import judge_source, open_repository, read_repository
+from torchmend.commands.fix import fix
+from torchmend.commands.given import given_facts
+from torchmend.commands.repository import judge_source, open_repository, read_repository
 from torchmend.evidence.repo import native_source
 from torchmend.model.edits import FixReport
 from torchmend.model.facts import Facts, Origin, Trust
@@ -57,7 +57,7 @@ def findings(root: Path, facts: Facts) -> tuple:
 
 
 def fix_for(root: Path, facts: Facts, **options) -> FixReport:
-    with mock.patch("torchmend.api.fix.target_facts", return_value=facts):
+    with mock.patch("torchmend.commands.fix.target_facts", return_value=facts):
         return fix(root, **options)
 
 

@@ -17,7 +17,7 @@ import python_cases
 from fix_harness import contents, fix_for, target, write
 from releases import release
 
-from torchmend.api.repository import open_repository, read_repository
+from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.repo.mentions.names import RISKS
 from torchmend.knowledge.source_uses import all_uses
 from torchmend.remedies.fixers import all_fixers

@@ -11,7 +11,7 @@ from machine_kit import container, library, tool
 from torchmend.evidence.machine.binaries import fatbin
 from torchmend.evidence.machine.binaries.image import DamagedError, ForeignError, Image
 from torchmend.evidence.machine.binaries.opening import open_image, parse_image
-from torchmend.knowledge import libraries
+from torchmend.knowledge.cuda import shared_objects
 
 seeded = settings(max_examples=300)
 
@@ -30,7 +30,7 @@ def test_nvcc_output_holds_the_targets_that_were_asked_for(nvcc_libraries):
     code = fatbin.own_code(fatbin.containers(open_image(nvcc_libraries["mixed"])))
     assert code.targets == ("sm_75", "sm_90a", "compute_80")
     release = re.search(r"release (\d+\.\d+)", tool("nvcc", "--version"))[1]
-    assert libraries.cuda_of_ptx_isa(code.ptx_isa) == release.replace("12.6", "12.5")
+    assert shared_objects.cuda_of_ptx_isa(code.ptx_isa) == release.replace("12.6", "12.5")
 
 
 @pytest.mark.parametrize("name", ["sm_86", "mixed"])
@@ -174,4 +174,4 @@ def test_other_platforms_and_linker_scripts_are_not_called_damaged(start):
     ],
 )
 def test_the_runtime_librarys_name_gives_its_cuda(name, version):
-    assert libraries.runtime_version(name) == version
+    assert shared_objects.runtime_version(name) == version

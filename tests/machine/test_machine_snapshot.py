@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from machine_kit import A4000, GONE_SYMBOL, K40, Env, library, row, uuid, verdict
 
 from torchmend import InputError, check, snapshot
-from torchmend.api.check import report_on
+from torchmend.commands.check import report_on
 from torchmend.evidence.machine.snapshot import loads
 
 

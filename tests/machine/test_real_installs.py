@@ -15,7 +15,7 @@ from real_installs import INSTALLS, install
 from torchmend import check, plan, snapshot
 from torchmend.evidence.machine.binaries import fatbin
 from torchmend.evidence.machine.binaries.opening import open_image
-from torchmend.knowledge import builds
+from torchmend.knowledge.cuda import builds
 
 pytestmark = pytest.mark.installs
 PILLOW = ("dependency-too-new", "error")

@@ -4,7 +4,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from torchmend.evidence.repo.project import read_project
-from torchmend.knowledge.cards import identify
+from torchmend.knowledge.cuda.cards import identify
 from torchmend.model.facts import Facts
 from torchmend.model.plan import Impasse, Plan, PlanOptions
 from torchmend.model.span import Span

@@ -8,7 +8,7 @@ from plan_support import machine, planned, project, stuck
 
 import torchmend
 from torchmend.causes.no_plan import finding_of
-from torchmend.knowledge import builds, horizon, toolkits
+from torchmend.knowledge.cuda import builds, horizon, toolkits
 from torchmend.model.errors import InputError
 from torchmend.model.versions import major_minor, numbers
 

@@ -7,8 +7,8 @@ from machine_kit import Env
 from plan_support import machine, planned, project, stuck
 
 import torchmend
-from torchmend.knowledge import builds
-from torchmend.knowledge.compatibility import Fit, judge_torch
+from torchmend.knowledge.cuda import builds
+from torchmend.knowledge.cuda.compatibility import Fit, judge_torch
 from torchmend.model.plan import PlanOptions
 from torchmend.planning.aim import Aim
 from torchmend.planning.commands import installs

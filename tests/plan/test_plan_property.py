@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from torchmend.causes.machine.topics import judge
-from torchmend.knowledge import builds, toolkits
-from torchmend.knowledge.cards import all_cards, machine_of
-from torchmend.knowledge.choice import driver_of
-from torchmend.knowledge.compatibility import Fit, judge_build
+from torchmend.knowledge.cuda import builds, toolkits
+from torchmend.knowledge.cuda.cards import all_cards, machine_of
+from torchmend.knowledge.cuda.choice import driver_of
+from torchmend.knowledge.cuda.compatibility import Fit, judge_build
 from torchmend.knowledge.source_uses import all_uses
 from torchmend.model.facts import Facts, Gpu, Origin, Trust
 from torchmend.model.findings import Location

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from torchmend.knowledge import builds, table, wheels
+from torchmend.knowledge import table, wheels
+from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.removed_apis import all_removed
 from torchmend.knowledge.source_uses import all_uses
 from torchmend.model.span import release

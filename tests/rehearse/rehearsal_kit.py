@@ -14,9 +14,9 @@ import real_installs
 from faulty_scripts import EXTENSION, SCRIPTS
 from namespaces import isolated
 
-from torchmend.api.explain import explain
 from torchmend.causes.live.rehearsal import Verdict
-from torchmend.knowledge import cards
+from torchmend.commands.explain import explain
+from torchmend.knowledge.cuda import cards
 from torchmend.launch.events import EventReader
 from torchmend.launch.process import environment
 from torchmend.model.rehearsal import ALLOWANCE, Ending, VirtualCard

@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
-from torchmend.knowledge import cards
-from torchmend.knowledge.card_memory import capacities_of, capacity_of_probed, estimate_mib, measurements
+from torchmend.knowledge.cuda import cards
+from torchmend.knowledge.cuda.card_memory import capacities_of, capacity_of_probed, estimate_mib, measurements
 from torchmend.model.machine import Card
 
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from rehearsal_kit import CARD, clean_environment, free_port, launcher, rehearse, rehearse_text
 
-from torchmend.knowledge.card_memory import sizes_of
+from torchmend.knowledge.cuda.card_memory import sizes_of
 
 pytest.importorskip("torch")
 

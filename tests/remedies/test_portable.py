@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from torchmend.evidence.repo.extensions import extensions_in
+from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.walk import walk
 from torchmend.model.errors import InputError

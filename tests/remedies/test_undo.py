@@ -16,7 +16,7 @@ from interrupting import DONE, FULL_DISK, REFUSED, UNDISTURBED, in_child, needs_
 
 import torchmend
 from torchmend import InputError
-from torchmend.api.fix import fix_portable
+from torchmend.commands.fix import fix_portable
 from torchmend.model.edits import Edit
 from torchmend.remedies import swap
 from torchmend.remedies.undo import apply_with_undo, undo_latest

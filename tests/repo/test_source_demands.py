@@ -4,7 +4,7 @@ import pytest
 from fix_harness import fix_for, mended, target, write
 from repo_kit import KERNEL, brief, judged, setup_py
 
-from torchmend.api.fix import fix_portable
+from torchmend.commands.fix import fix_portable
 from torchmend.evidence.repo.project import read_project
 from torchmend.evidence.repo.prose import document_specs
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchmend.knowledge.compatibility import Verdict, judge_torch
+from torchmend.knowledge.cuda.compatibility import Verdict, judge_torch
 from torchmend.model.facts import Facts, Gpu, Trust
 from torchmend.model.findings import Finding, Frame
 from torchmend.model.log import Event, Hit, Log, Traceback

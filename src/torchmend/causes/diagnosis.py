@@ -10,7 +10,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead
 from torchmend.causes.ranking import Failure, Ranking
 from torchmend.causes.unknown import unexplained
-from torchmend.knowledge import builds, cards
+from torchmend.knowledge.cuda import builds, cards
 from torchmend.model.findings import Confidence, Evidence, Finding, Frame, Help, Report
 from torchmend.model.log import Event, Hit, Traceback
 from torchmend.model.signs import Role

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from torchmend.knowledge import horizon
+from torchmend.knowledge.cuda import horizon
 from torchmend.model import shell
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Help

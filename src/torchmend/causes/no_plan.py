@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.install import JETSON_BUILD
-from torchmend.knowledge import cards, toolkits
-from torchmend.knowledge.choice import driver_of
+from torchmend.knowledge.cuda import cards, toolkits
+from torchmend.knowledge.cuda.choice import driver_of
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Evidence, Finding, Help
 from torchmend.model.plan import Impasse, WayOut

@@ -15,10 +15,10 @@ import click
 from torchmend._version import __version__
 from torchmend.cli import output, usage
 from torchmend.cli.command import Command
+from torchmend.i18n.language import LANGUAGES, speaker
 from torchmend.model.errors import InputError
 from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
-from torchmend.report.language import LANGUAGES, speaker
 
 _COMMANDS = (
     "explain",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from torchmend.api import causes
 from torchmend.cli import options, output
+from torchmend.commands import causes
+from torchmend.i18n.language import speaker
 from torchmend.model.findings import SCHEMA
 from torchmend.model.text import Text
 from torchmend.report import pages
-from torchmend.report.language import speaker
 
 
 def _ids(_context: click.Context, _argument: click.Parameter, typed: str) -> list[str]:

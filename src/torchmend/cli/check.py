@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from torchmend.api.check import check
 from torchmend.cli import machine_options, options, output, progress
+from torchmend.commands.check import check
 from torchmend.model.text import Text
 
 

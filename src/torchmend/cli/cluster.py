@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from torchmend.api.cluster import cluster
 from torchmend.cli import machine_options, options, output
+from torchmend.commands.cluster import cluster
 from torchmend.model.text import Text
 
 

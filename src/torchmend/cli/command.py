@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
+from torchmend.i18n.language import lookup
 from torchmend.model import secrets
 from torchmend.model.text import Text
-from torchmend.report.language import lookup
 from torchmend.report.terminal import Terminal, columns
 
 # click's own words, listed so that the catalogue has them.

@@ -6,13 +6,13 @@ import sys
 
 import click
 
-from torchmend.api.explain import explain_run, explain_sources, machine_of
-from torchmend.api.given import given_facts
 from torchmend.cli import machine_options, options, output, progress
+from torchmend.commands.explain import explain_run, explain_sources, machine_of
+from torchmend.commands.given import given_facts
 from torchmend.evidence.logs import sources
+from torchmend.i18n.language import speaker
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
-from torchmend.report.language import speaker
 
 
 def _open(path: str, language: str) -> list[sources.Source]:

@@ -9,16 +9,16 @@ from typing import Any
 
 import click
 
-from torchmend.api.fix import fix, fix_portable, undo
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_fix
+from torchmend.commands.fix import fix, fix_portable, undo
+from torchmend.i18n.language import speaker
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 from torchmend.remedies.undo import undo_command
 from torchmend.report import as_json
 from torchmend.report import fix as rendering
 from torchmend.report.as_text import next_lines
-from torchmend.report.language import speaker
 
 
 def _undo(repo: str, output_format: str, language: str) -> int:

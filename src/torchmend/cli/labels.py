@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
-from torchmend.api.labels import PREVIEW_NAME, labels
 from torchmend.cli import options, output, progress
+from torchmend.commands.labels import PREVIEW_NAME, labels
 from torchmend.model.errors import InputError
 from torchmend.model.labels import NAMED_FILES, Kind
 from torchmend.model.text import Text

@@ -62,7 +62,7 @@ def _missing_module(typed: Typed, finding: Finding, facts: Facts) -> Help | None
     said = _NO_MODULE.search(" ".join([finding.excerpt or "", *(one.text for one in finding.evidence)]))
     if not said or finding.cause not in ("unexplained", "extension-not-built"):
         return None
-    from torchmend.evidence.repo.extensions import extensions_in
+    from torchmend.evidence.repo.portable_modules import extensions_in
     from torchmend.evidence.repo.texts import Texts
     from torchmend.knowledge.import_names import PACKAGE_OF
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import click
 
 from torchmend.cli.command import Command as Command
+from torchmend.i18n.language import LANGUAGES, default_language
 from torchmend.model.text import Text
-from torchmend.report.language import LANGUAGES, default_language
 
 
 def _card_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """Shells split a name at its spaces, and a card is also known by its name without them."""
-    from torchmend.knowledge import cards
+    from torchmend.knowledge.cuda import cards
 
     names = {card.name.removeprefix("GeForce ").replace(" ", "-") for card in cards.all_cards()}
     return sorted(name for name in names if name.lower().startswith(typed.lower()))

@@ -10,12 +10,12 @@ from itertools import pairwise, takewhile
 from typing import Any, Protocol, TextIO
 
 from torchmend.cli.next_step import guided
+from torchmend.i18n.language import LANGUAGES, Say, default_language, speaker
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Report
 from torchmend.model.secrets import hide_in
 from torchmend.model.text import Text
 from torchmend.report import plain
-from torchmend.report.language import LANGUAGES, Say, default_language, speaker
 from torchmend.report.terminal import Terminal
 
 _WIDEST = 120

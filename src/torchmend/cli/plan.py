@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 import click
 
-from torchmend.api.plan import PLATFORMS, plan
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_plan
+from torchmend.commands.plan import PLATFORMS, plan
 from torchmend.model import shell
 from torchmend.model.plan import Installer
 from torchmend.model.secrets import hide

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 
 import click
 
+from torchmend.i18n.language import speaker
 from torchmend.model.text import Text
-from torchmend.report.language import speaker
 from torchmend.report.terminal import columns, padded
 
 _ON_A_TERMINAL, _IN_A_LOG = 0.2, 10.0  # seconds between updates

@@ -11,9 +11,9 @@ import click
 
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.report_file import ReportFile
+from torchmend.i18n.language import speaker
 from torchmend.model.text import Text
 from torchmend.report import rehearsal as rendering
-from torchmend.report.language import speaker
 
 
 @click.command(
@@ -53,7 +53,7 @@ from torchmend.report.language import speaker
 @options.output_format
 @options.language
 def command(report_file: str | None, output_format: str, language: str, **arguments: Any) -> int:
-    from torchmend.api.rehearse import rehearse
+    from torchmend.commands.rehearse import rehearse
 
     say = speaker(language)
     destination = None if report_file is None else ReportFile(report_file, arguments["command"])

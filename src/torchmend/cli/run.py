@@ -8,9 +8,10 @@ import sys
 
 import click
 
-from torchmend.api.run import Outcome, run, warning_lines
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.report_file import ReportFile
+from torchmend.commands.run import Outcome, run, warning_lines
+from torchmend.i18n.language import speaker
 from torchmend.launch import folder as layout
 from torchmend.launch.process import CannotStartError
 from torchmend.launch.signals import die_of
@@ -19,7 +20,6 @@ from torchmend.model import shell
 from torchmend.model.errors import InputError
 from torchmend.model.run import RunReport
 from torchmend.model.text import Text, printable
-from torchmend.report.language import speaker
 
 
 class _Voice:

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from torchmend.cli import options, output
+from torchmend.i18n.language import speaker
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import PACKAGE, copy_runtime
-from torchmend.report.language import speaker
 
 
 @click.command(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from torchmend.api.check import snapshot
 from torchmend.cli import machine_options, options, output, progress
+from torchmend.commands.check import snapshot
 from torchmend.model.text import Text
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from torchmend.knowledge import table
-from torchmend.knowledge.builds import FAMILY
+from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.source import Mend, Mention, Spot
 from torchmend.model.span import Span, release

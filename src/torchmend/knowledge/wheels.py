@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from torchmend.knowledge import table
-from torchmend.knowledge.builds import Build
+from torchmend.knowledge.cuda.builds import Build
 from torchmend.model.span import Span, release
 from torchmend.model.versions import major_minor, numbers
 

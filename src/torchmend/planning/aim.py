@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cache
 
-from torchmend.knowledge import builds, horizon
-from torchmend.knowledge.builds import FAMILY, Build
+from torchmend.knowledge.cuda import builds, horizon
+from torchmend.knowledge.cuda.builds import FAMILY, Build
 from torchmend.model.plan import Bound, Pin, Project, Standing
 from torchmend.model.span import Span, release
 from torchmend.model.text import Text

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from torchmend.knowledge import builds, horizon, wheels
-from torchmend.knowledge.builds import COMPANIONS, PYTORCH_WHEELS, Build
+from torchmend.knowledge import wheels
+from torchmend.knowledge.cuda import builds, horizon
+from torchmend.knowledge.cuda.builds import COMPANIONS, PYTORCH_WHEELS, Build
 from torchmend.model.errors import InputError
 from torchmend.model.plan import Installer, PlanOptions
 from torchmend.model.shell import command, set_variable

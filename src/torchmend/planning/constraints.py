@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from torchmend.knowledge import builds, cards, horizon, toolkits, wheels
-from torchmend.knowledge.builds import Build
-from torchmend.knowledge.choice import driver_of
-from torchmend.knowledge.compatibility import ORIN, ORIN_DRIVER, Fit, Verdict, code_fit, judge_build
-from torchmend.knowledge.toolkits import Toolkit
+from torchmend.knowledge import wheels
+from torchmend.knowledge.cuda import builds, cards, horizon, toolkits
+from torchmend.knowledge.cuda.builds import Build
+from torchmend.knowledge.cuda.choice import driver_of
+from torchmend.knowledge.cuda.compatibility import ORIN, ORIN_DRIVER, Fit, Verdict, code_fit, judge_build
+from torchmend.knowledge.cuda.toolkits import Toolkit
 from torchmend.model.facts import Certainty, Facts, Gpu
 from torchmend.model.findings import Location
 from torchmend.model.plan import Bound, ConstraintKind, Pin, PlanOptions, Project

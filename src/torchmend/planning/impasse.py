@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-from torchmend.knowledge import cards, horizon, toolkits
-from torchmend.knowledge.choice import driver_of
-from torchmend.knowledge.compatibility import ORIN, ORIN_DRIVER
+from torchmend.knowledge.cuda import cards, horizon, toolkits
+from torchmend.knowledge.cuda.choice import driver_of
+from torchmend.knowledge.cuda.compatibility import ORIN, ORIN_DRIVER
 from torchmend.model.facts import Gpu
 from torchmend.model.plan import Bound, Collision, Impasse, Pin, WayOut
 from torchmend.model.text import Text

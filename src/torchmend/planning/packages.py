@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchmend.knowledge import wheels
-from torchmend.knowledge.builds import FAMILY, Build, needs_numpy_1
+from torchmend.knowledge.cuda.builds import FAMILY, Build, needs_numpy_1
 from torchmend.model.plan import Bound, Choice, Project, RequiredFix
 from torchmend.model.span import Span, release
 from torchmend.model.text import Text

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchmend.knowledge.builds import CONDA_MKL
+from torchmend.knowledge.cuda.builds import CONDA_MKL
 from torchmend.model.facts import Facts
 from torchmend.model.plan import Choice, Impasse, Plan, PlanOptions, Project
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor
-from torchmend.planning import commands, extensions, packages, reasons
+from torchmend.planning import commands, compiling, packages, reasons
 from torchmend.planning.aim import aim_of
 from torchmend.planning.constraints import Candidate, Request, candidates, constraints, meeting
 from torchmend.planning.impasse import impasse
@@ -52,7 +52,7 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     mmcv = wish.for_build(build) if wish else None
     caps = packages.caps(candidate, project, mmcv)
     requirements = [cap.name + cap.value for cap in caps]
-    arch_list = extensions.arch_list(candidate, request.cards)
+    arch_list = compiling.arch_list(candidate, request.cards)
     twin = commands.conda_twin(request, candidate)
     companions = commands.companions(request, twin or build)
     choices = [*reasons.choices(request, candidate, merit, companions, mmcv), *caps]
@@ -80,7 +80,7 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         installs=tuple(commands.installs(request, build, requirements, mmcv)),
         commands=tuple(commands.to_paste(request, candidate, requirements, mmcv, arch_list)),
         interpreter=commands.environment(request, candidate)[0],
-        rebuild=tuple(extensions.rebuild_steps(request, candidate)) if compiles else (),
+        rebuild=tuple(compiling.rebuild_steps(request, candidate)) if compiles else (),
         required_fixes=tuple(edit for edit in edits if not edit.by_hand),
         manual_fixes=tuple(edit for edit in edits if edit.by_hand),
         choices=tuple(choices),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from torchmend.knowledge.choice import series_apart
+from torchmend.knowledge.cuda.choice import series_apart
 from torchmend.model.facts import Certainty
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.aim import strongest

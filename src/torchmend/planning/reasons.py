@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from torchmend.knowledge import cards, horizon, wheels
-from torchmend.knowledge.builds import FAMILY
-from torchmend.knowledge.choice import driver_of
+from torchmend.knowledge import wheels
+from torchmend.knowledge.cuda import cards, horizon
+from torchmend.knowledge.cuda.builds import FAMILY
+from torchmend.knowledge.cuda.choice import driver_of
 from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.plan import Choice, Standing
 from torchmend.model.span import release

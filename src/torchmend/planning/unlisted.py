@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchmend.knowledge import builds, horizon
-from torchmend.knowledge.builds import COMPANIONS, FAMILY, PYTORCH_WHEELS, Build
-from torchmend.knowledge.compatibility import sass_and_ptx
+from torchmend.knowledge.cuda import builds, horizon
+from torchmend.knowledge.cuda.builds import COMPANIONS, FAMILY, PYTORCH_WHEELS, Build
+from torchmend.knowledge.cuda.compatibility import sass_and_ptx
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.plan import Bound, Pin, PlanOptions
 from torchmend.model.span import Span, release

@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import PurePosixPath
 
 from torchmend.model.edits import Edit, Fix
-from torchmend.model.extensions import Extensions, NativeModule
+from torchmend.model.native_modules import Extensions, NativeModule
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import runtime_folder
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.facts import Facts
 from torchmend.model.findings import SCHEMA, Evidence, Finding, Help, Location, Report
 from torchmend.report import checked
-from torchmend.report.language import Say
 
 _PLAIN_FACTS = (
     "gpu_count",

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from torchmend._version import __version__
+from torchmend.i18n.language import Say
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Report
 from torchmend.model.text import Text
 from torchmend.report import checked, markup, words
-from torchmend.report.language import Say
 from torchmend.report.redaction import redacting_speaker
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from torchmend.i18n.language import Say
 from torchmend.model.findings import Evidence, Finding, Help, Report
 from torchmend.model.text import printable
 from torchmend.report import checked, words
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
 
 _RELATED = 3

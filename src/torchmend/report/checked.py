@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from torchmend.i18n.language import Say
 from torchmend.model.findings import Checked
 from torchmend.model.text import Text
 from torchmend.report import markup, words
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
 
 _STATUS = {"ok": Text("ok"), "unknown": Text("unknown"), **words.SEVERITY}

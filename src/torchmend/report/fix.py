@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.edits import Change, FixReport
 from torchmend.model.findings import Location
 from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
 from torchmend.model.undo import UndoReport
 from torchmend.report import as_json, markup, words
-from torchmend.report.language import Say
 from torchmend.report.redaction import redacting_speaker
 from torchmend.report.terminal import Terminal
 

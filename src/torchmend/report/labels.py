@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.labels import Bin, LabelsReport, Survey
 from torchmend.model.text import Text
 from torchmend.report import as_json, as_text, markup
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
 
 _ROWS = {"class": 40, "ignored": 1, "out-of-range": 8}  # the rest of each share one row

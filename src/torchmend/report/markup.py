@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from torchmend.i18n.language import Say
 from torchmend.model.findings import Help
 from torchmend.model.text import printable
-from torchmend.report.language import Say
 
 _ACTIVE = re.compile(r"[\\*_\[\]<>&|~#$!]")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.findings import Help
 from torchmend.model.page import CausePage
 from torchmend.model.text import Text
 from torchmend.report import markup
 from torchmend.report.as_json import help_data
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal
 
 _SEEN = Text("What you see")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.findings import Help
 from torchmend.model.plan import Impasse, Plan, PlanReport, RequiredFix
 from torchmend.model.text import Text, printable
 from torchmend.report import as_json, as_markdown, as_text, markup, words
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
 
 _INSTALL = Text("To install")

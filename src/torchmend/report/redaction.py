@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from torchmend.i18n.language import Say, lookup
 from torchmend.model.secrets import MARK, hide
 from torchmend.model.text import translate
-from torchmend.report.language import Say, lookup
 
 _RULES = (
     (r"(?<=://)[^/\s@]+@", "<credentials>@"),

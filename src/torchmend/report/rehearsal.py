@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from torchmend.i18n.language import Say
 from torchmend.model.rehearsal import ALLOWANCE, USES, Peak, RehearsalReport
 from torchmend.model.text import Text, amount, some
 from torchmend.report import as_json, as_markdown, as_text, markup
-from torchmend.report.language import Say
 from torchmend.report.terminal import Terminal, columns, padded
 
 _HEADINGS = (

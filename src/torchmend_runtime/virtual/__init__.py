@@ -46,15 +46,25 @@ def install() -> None:
         copies,
         cuda_api,
         distributed,
-        extensions,
         lifetime,
+        native_calls,
         parallel,
         steps,
         tensors,
     )
 
     lifetime.install()
-    for part in (tensors, cuda_api, copies, checkpoints, backward, parallel, distributed, extensions, steps):
+    for part in (
+        tensors,
+        cuda_api,
+        copies,
+        checkpoints,
+        backward,
+        parallel,
+        distributed,
+        native_calls,
+        steps,
+    ):
         part.install()
     if _is_full():
         from . import full

@@ -18,7 +18,7 @@ _NAMES = {*DECLARED, *STAND_INS, *(os.path.basename(path).split(".")[0] for path
 
 def _extensions() -> Any:
     blame.hand_on(importlib.import_module, "torch")
-    return importlib.import_module(".extensions", __package__)
+    return importlib.import_module(".native_calls", __package__)
 
 
 class Absent(types.ModuleType):

@@ -10,7 +10,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import torch
 
-from . import blame, cards, extensions, faults, generators, private, rules, tags, tensors
+from . import blame, cards, faults, generators, native_calls, private, rules, tags, tensors
 from .cards import HOST, thread
 from .rules import Operand
 
@@ -91,7 +91,7 @@ def _compute(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, An
             result = rules.in_float32(function, args, kwargs)
             return args[0].copy_(result) if rules.writes_first(name) else result
         if rules.lacks_cpu_kernel(error):
-            raise extensions.unavailable(name, args) from error
+            raise native_calls.unavailable(name, args) from error
         raise
 
 

@@ -1,4 +1,4 @@
-"""What torchmend tells the processes of a rehearsal: a JSON file that `torchmend.api.rehearse` writes."""
+"""What torchmend tells the processes of a rehearsal: a JSON file that `rehearse` writes."""
 
 import json
 import os

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead
-from torchmend.knowledge.compatibility import JETSON_ARCHS, Fit, Verdict
+from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, Fit, Verdict
 from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign

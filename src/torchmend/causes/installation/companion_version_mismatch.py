@@ -8,7 +8,7 @@ from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import extension_abi_mismatch as abi
-from torchmend.knowledge import builds
+from torchmend.knowledge.cuda import builds
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign, folded_pattern

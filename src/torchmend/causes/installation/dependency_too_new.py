@@ -8,7 +8,7 @@ from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import removed_names
-from torchmend.knowledge.builds import CONDA_MKL, FAMILY
+from torchmend.knowledge.cuda.builds import CONDA_MKL, FAMILY
 from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.knowledge import choice, toolkits
+from torchmend.knowledge.cuda import choice, toolkits
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign

@@ -10,8 +10,8 @@ from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.data.launch_size_invalid import NO_BLOCKS
 from torchmend.causes.installation import card_fit
 from torchmend.causes.memory.gpu_out_of_memory import EXHAUSTED, asks_too_much
-from torchmend.knowledge.arch_lists import arch_list, toolkit_of
-from torchmend.knowledge.compatibility import Fit
+from torchmend.knowledge.cuda.arch_lists import arch_list, toolkit_of
+from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit

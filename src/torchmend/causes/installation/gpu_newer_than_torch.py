@@ -6,8 +6,8 @@ from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import card_fit
-from torchmend.knowledge import builds
-from torchmend.knowledge.compatibility import Fit
+from torchmend.knowledge.cuda import builds
+from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign

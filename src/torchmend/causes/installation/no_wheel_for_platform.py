@@ -8,7 +8,8 @@ from dataclasses import replace
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.knowledge import builds, wheels
+from torchmend.knowledge import wheels
+from torchmend.knowledge.cuda import builds
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign

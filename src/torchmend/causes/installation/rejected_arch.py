@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead
-from torchmend.knowledge import toolkits
+from torchmend.knowledge.cuda import toolkits
 from torchmend.model.facts import Certainty, Trust
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead
-from torchmend.knowledge.builds import FAMILY
+from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.removed_apis import RemovedApi, all_removed
 from torchmend.model.facts import Certainty, Trust
 from torchmend.model.findings import Help

@@ -7,7 +7,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import removed_names
 from torchmend.causes.installation.companion_version_mismatch import WRITTEN_FOR_OTHER_TORCH
-from torchmend.knowledge.builds import FAMILY
+from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.install import pip
 from torchmend.causes.machine.common import Seen, finding, torch_evidence
-from torchmend.knowledge import builds
+from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.removed_apis import all_removed
 from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location

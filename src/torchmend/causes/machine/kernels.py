@@ -20,8 +20,8 @@ from torchmend.causes.machine.common import (
     known_cards,
     torch_evidence,
 )
-from torchmend.knowledge import toolkits
-from torchmend.knowledge.compatibility import Fit
+from torchmend.knowledge.cuda import toolkits
+from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model.facts import Trust
 from torchmend.model.findings import Confidence, Evidence, Finding, Help, Severity
 from torchmend.model.log import Log

@@ -17,9 +17,9 @@ from torchmend.causes.machine.common import (
     known_cards,
     torch_evidence,
 )
-from torchmend.knowledge import toolkits
-from torchmend.knowledge.arch_lists import target_for
-from torchmend.knowledge.toolkits import Toolkit
+from torchmend.knowledge.cuda import toolkits
+from torchmend.knowledge.cuda.arch_lists import target_for
+from torchmend.knowledge.cuda.toolkits import Toolkit
 from torchmend.model import shell
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Evidence, Finding, Help, Location

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from torchmend.causes.machine import cards, companions, extensions, kernels, toolchain, torch_files, trials
+from torchmend.causes.machine import cards, companions, extension_fit, kernels, toolchain, torch_files, trials
 from torchmend.causes.topics import Heard, Topic, judge_topics
 from torchmend.model.findings import Report
 from torchmend.model.machine import Machine
@@ -20,7 +20,9 @@ _TOPICS: tuple[Topic[Machine], ...] = (
     Topic("files", Text("torch's files"), torch_files.files_seen, [torch_files.file_findings]),
     Topic("libraries", Text("NVIDIA libraries"), torch_files.libraries_seen, [torch_files.library_findings]),
     Topic("packages", Text("packages"), companions.packages_seen, [companions.package_findings]),
-    Topic("extensions", Text("extensions"), extensions.extensions_seen, [extensions.extension_findings]),
+    Topic(
+        "extensions", Text("extensions"), extension_fit.extensions_seen, [extension_fit.extension_findings]
+    ),
     Topic("toolchain", Text("compilers"), toolchain.toolchain_seen, [toolchain.toolchain_findings]),
     Topic("shm", "/dev/shm", cards.shm_seen, [cards.shm_findings]),
     Topic("deep", Text("trial run"), trials.trials_seen),

@@ -15,8 +15,8 @@ from torchmend.causes.machine.common import (
     joined,
     known_cards,
 )
-from torchmend.knowledge import builds
-from torchmend.knowledge.compatibility import Fit, judge_torch
+from torchmend.knowledge.cuda import builds
+from torchmend.knowledge.cuda.compatibility import Fit, judge_torch
 from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Machine, Shadow, Torch

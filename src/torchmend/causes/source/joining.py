@@ -13,8 +13,8 @@ from torchmend.causes.devices.device_index_out_of_range import NO_SUCH_DEVICE
 from torchmend.causes.installation.rejected_arch import rejected_arch
 from torchmend.causes.source import devices, launches, targets
 from torchmend.causes.source.common import FIX
-from torchmend.knowledge.compatibility import Fit
-from torchmend.knowledge.targets import archs_of, covers, distinct
+from torchmend.knowledge.cuda.compatibility import Fit
+from torchmend.knowledge.cuda.targets import archs_of, covers, distinct
 from torchmend.model.findings import Evidence, Finding, Location, Report
 from torchmend.model.log import Hit
 from torchmend.model.source import Lookback, NativeBuild, Spot

@@ -9,7 +9,7 @@ from torchmend.causes import install
 from torchmend.causes.machine.common import Seen, finding
 from torchmend.causes.source.common import FIX, PLAN, placed
 from torchmend.knowledge import wheels
-from torchmend.knowledge.builds import FAMILY
+from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.source_uses import cause_for, missing
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.findings import Confidence, Evidence, Finding, Help

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from torchmend.causes.install import REBUILD
 from torchmend.causes.machine.common import Seen, card_evidence, finding
 from torchmend.causes.source.common import FIX, OPTIONAL, UNUSED, placed
-from torchmend.knowledge.compatibility import JETSON_ARCHS
-from torchmend.knowledge.targets import archs_of, distinct, missed, refused, toolkit_for, unknown_to
+from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS
+from torchmend.knowledge.cuda.targets import archs_of, distinct, missed, refused, toolkit_for, unknown_to
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.findings import Evidence, Finding
 from torchmend.model.source import Source, Targets

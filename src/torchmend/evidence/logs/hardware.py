@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torchmend.evidence.logs.claims import Claim, find
 from torchmend.evidence.logs.page import Page
-from torchmend.knowledge import cards
+from torchmend.knowledge.cuda import cards
 from torchmend.model.facts import Certainty, Gpu, Trust
 from torchmend.model.text import printable
 from torchmend.model.versions import capability_of

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from torchmend.evidence.logs.claims import Claim, find
 from torchmend.evidence.logs.page import Page
-from torchmend.knowledge import toolkits
+from torchmend.knowledge.cuda import toolkits
 from torchmend.model.facts import Trust
 from torchmend.model.versions import cuda_of_tag
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from torchmend.evidence.machine.binaries.image import DamagedError, ForeignError, Image
 from torchmend.evidence.machine.binaries.opening import open_image, sound_image
 from torchmend.evidence.machine.files import is_file, names_in, search_path, text_of
-from torchmend.knowledge.libraries import is_torch_library, nvidia_component
+from torchmend.knowledge.cuda.shared_objects import is_torch_library, nvidia_component
 from torchmend.model.machine import Damage, MissingLibrary, Shadow
 
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")

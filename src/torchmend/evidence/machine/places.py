@@ -13,7 +13,7 @@ from torchmend.evidence.machine.files import is_file, names_in, text_of
 from torchmend.evidence.machine.interpreter import Interpreter
 from torchmend.evidence.machine.packages import Distribution
 from torchmend.evidence.machine.search import search
-from torchmend.knowledge.libraries import nvidia_component
+from torchmend.knowledge.cuda.shared_objects import nvidia_component
 from torchmend.model.machine import Place, Repository
 from torchmend.model.versions import major_minor
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from torchmend.evidence.machine import packages
+from torchmend.evidence.machine.built_extensions import read_extensions
 from torchmend.evidence.machine.child import time_limit
 from torchmend.evidence.machine.companions import read_companions, read_uses
 from torchmend.evidence.machine.deep import run_trials
 from torchmend.evidence.machine.driver import DriverQuestion
-from torchmend.evidence.machine.extensions import read_extensions
 from torchmend.evidence.machine.files import is_folder
 from torchmend.evidence.machine.host import glibc_version, read_host
 from torchmend.evidence.machine.interpreter import find_interpreter

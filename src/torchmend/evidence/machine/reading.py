@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from torchmend.knowledge import cards
+from torchmend.knowledge.cuda import cards
 from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.machine import Card, DriverState
 from torchmend.model.text import printable

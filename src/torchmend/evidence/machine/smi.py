@@ -9,7 +9,7 @@ import time
 from torchmend.evidence.machine.child import Answer, Child
 from torchmend.evidence.machine.files import which
 from torchmend.evidence.machine.reading import LOST, Identified, Reading, gpu_of
-from torchmend.knowledge import card_memory
+from torchmend.knowledge.cuda import card_memory
 from torchmend.model.machine import Card, DriverState
 
 SOURCE = "nvidia-smi"

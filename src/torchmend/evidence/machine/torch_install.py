@@ -15,7 +15,7 @@ from torchmend.evidence.machine.interpreter import Interpreter
 from torchmend.evidence.machine.loader import Loader
 from torchmend.evidence.machine.packages import Distribution, constants, package_folders
 from torchmend.evidence.machine.record import compare_record
-from torchmend.knowledge.libraries import is_torch_library, nvidia_component
+from torchmend.knowledge.cuda.shared_objects import is_torch_library, nvidia_component
 from torchmend.model.machine import Damage, Shadow, Torch, TorchCopy
 from torchmend.model.versions import major_minor, numbers
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torchmend.evidence.repo.commands import logical_lines, specs_in_commands
 from torchmend.evidence.repo.specs import Spec
-from torchmend.knowledge import toolkits
+from torchmend.knowledge.cuda import toolkits
 from torchmend.model.span import Span
 
 _IMAGES = (

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
-from torchmend.evidence.repo.extensions import with_portable
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
 from torchmend.evidence.repo.placement import Placement
+from torchmend.evidence.repo.portable_modules import with_portable
 from torchmend.evidence.repo.silences import in_comments
 from torchmend.evidence.repo.texts import Texts
 from torchmend.model.source import Source

@@ -5,8 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from torchmend.knowledge.arch_lists import target_for
-from torchmend.knowledge.targets import archs_of, covers, distinct, missed, refused, toolkit_for, unknown_to
+from torchmend.knowledge.cuda.arch_lists import target_for
+from torchmend.knowledge.cuda.targets import (
+    archs_of,
+    covers,
+    distinct,
+    missed,
+    refused,
+    toolkit_for,
+    unknown_to,
+)
 from torchmend.model.edits import Change, Situation
 from torchmend.model.source import ArchFlag, Splice, Targets
 from torchmend.model.text import Text

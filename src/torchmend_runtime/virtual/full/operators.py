@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import torch
 
-from .. import cards, extensions, faults, memory, private, rules, tags
+from .. import cards, faults, memory, native_calls, private, rules, tags
 from ..cards import HOST, thread
 from ..rules import Operand
 
@@ -94,7 +94,7 @@ def _explain(rule: Rule, error: Exception, device: int, args: Any, kwargs: Any) 
     if rules.lacks_half_kernel(error) and not rule.written:
         return rules.in_float32(rule.kernel, args, kwargs)
     if rules.lacks_cpu_kernel(error):
-        raise extensions.unavailable(rule.full_name, args) from error
+        raise native_calls.unavailable(rule.full_name, args) from error
     wanted = re.search(r"(?:can't allocate|not enough) memory: you tried to allocate (\d+)", str(error))
     if wanted:
         memory.ledgers[device].require(int(wanted[1]))

@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 from torchmend.evidence.repo.import_roots import ImportRoots
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.uses import Module, Use, read_uses
-from torchmend.model.extensions import Extensions, Interface, NativeModule
 from torchmend.model.findings import Location
+from torchmend.model.native_modules import Extensions, Interface, NativeModule
 from torchmend.model.source import NativeBuild
 from torchmend.model.text import Text
 

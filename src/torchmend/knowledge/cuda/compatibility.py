@@ -7,8 +7,9 @@ from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
-from torchmend.knowledge import builds, cards, table, toolkits
-from torchmend.knowledge.builds import Build
+from torchmend.knowledge import table
+from torchmend.knowledge.cuda import builds, cards, toolkits
+from torchmend.knowledge.cuda.builds import Build
 from torchmend.model.facts import Certainty, Facts, Gpu, Trust
 from torchmend.model.versions import major_minor, numbers
 

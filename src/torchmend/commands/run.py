@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchmend.api.arguments import is_strict
+from torchmend.commands.arguments import is_strict
 from torchmend.evidence.machine.files import is_file, is_folder
 from torchmend.launch import folder as layout
 from torchmend.launch import recorded
@@ -87,8 +87,8 @@ class _Check(threading.Thread):
 
     def run(self) -> None:
         try:
-            from torchmend.api.check import observe
-            from torchmend.api.run_report import checked
+            from torchmend.commands.check import observe
+            from torchmend.commands.run_report import checked
             from torchmend.evidence.machine.snapshot import dumps
 
             self.machine = observe(Facts(), python=self._python, repo=self._repo)
@@ -145,7 +145,7 @@ class _Session:
             self._check = _Check(used, self._repo, self._folder, lambda _: None)
 
     def report(self, patience: tuple[float, float]) -> RunReport:
-        from torchmend.api.run_report import Logs, ran_elsewhere, run_report
+        from torchmend.commands.run_report import Logs, ran_elsewhere, run_report
         from torchmend.model.findings import Report
 
         run = self._recorded()

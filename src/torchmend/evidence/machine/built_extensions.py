@@ -11,7 +11,7 @@ from torchmend.evidence.machine.binaries.image import DamagedError, ForeignError
 from torchmend.evidence.machine.binaries.opening import open_image, sound_image
 from torchmend.evidence.machine.loader import Loader
 from torchmend.evidence.machine.places import Candidate
-from torchmend.knowledge.libraries import is_torch_library, is_torch_symbol, runtime_version
+from torchmend.knowledge.cuda.shared_objects import is_torch_library, is_torch_symbol, runtime_version
 from torchmend.model.machine import Extension
 
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d{1,2})[a-z]*-[\w-]+\.(?:so|pyd)$")

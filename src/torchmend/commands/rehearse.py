@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchmend.api.arguments import PathLike
-from torchmend.api.check import observe, report_on, require_known_cards
-from torchmend.api.given import card_names, given_facts
-from torchmend.api.rehearse_static import static_findings
-from torchmend.api.repository import open_repository, read_repository
 from torchmend.causes.live.rehearsal import Verdict
+from torchmend.commands.arguments import PathLike
+from torchmend.commands.check import observe, report_on, require_known_cards
+from torchmend.commands.given import card_names, given_facts
+from torchmend.commands.rehearse_static import static_findings
+from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.files import is_file
-from torchmend.evidence.repo.extensions import extensions_in
+from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
-from torchmend.knowledge import card_memory
+from torchmend.knowledge.cuda import card_memory
 from torchmend.launch.interpreter import interpreter_of
 from torchmend.launch.rehearsal import run_rehearsal
 from torchmend.model import secrets
@@ -257,7 +257,7 @@ def _extension_settings(root: Path, texts: Texts, source: Source, observed: Mach
 
 
 def _diagnose(traceback: str) -> Sequence[Finding]:
-    from torchmend.api.explain import explain  # only a crash pays for the catalogue's signs
+    from torchmend.commands.explain import explain  # only a crash pays for the catalogue's signs
 
     try:
         return explain(traceback).findings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from functools import cache
 
-from torchmend.knowledge import builds, toolkits
+from torchmend.knowledge.cuda import builds, toolkits
 from torchmend.model.facts import Facts
 from torchmend.model.versions import numbers
 

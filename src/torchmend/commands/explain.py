@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchmend.api.arguments import PathLike, is_strict
-from torchmend.api.given import given_facts
 from torchmend.causes import catalogue
 from torchmend.causes.case import Case
 from torchmend.causes.diagnosis import diagnose
+from torchmend.commands.arguments import PathLike, is_strict
+from torchmend.commands.given import given_facts
 from torchmend.evidence.logs import reader, sources
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
@@ -94,7 +94,7 @@ def explain_run(
     found = {Path(path): _run_folders(Path(path)) for path in paths}
     if not any(found.values()):
         return None
-    from torchmend.api.run_report import explain_folders
+    from torchmend.commands.run_report import explain_folders
 
     folders = list(dict.fromkeys(folder for folders in found.values() for folder in folders))
     return explain_folders(folders, [path for path in found if not found[path]], given, machine, repo)
@@ -112,7 +112,7 @@ def machine_of(
         return None
     if here and machine is not None:
         raise InputError(Text("--machine stands in for probing, so it cannot go with --python or --here"))
-    from torchmend.api.check import observe
+    from torchmend.commands.check import observe
 
     return observe(given, python=python, machine=machine, repo=repo)
 
@@ -128,12 +128,12 @@ def explain_sources(
         raise InputError(Text("name at least one log"))
     log = reader.read(logs, catalogue.all_signs(), on_read)
     if machine:
-        from torchmend.api.with_machine import explain_log
+        from torchmend.commands.with_machine import explain_log
 
         return explain_log(log, given, machine, repo)
     facts, source = log.facts.overridden_by(given), None
     if repo is not None:
-        from torchmend.api.repository import for_log
+        from torchmend.commands.repository import for_log
 
         source = for_log(repo, facts)
     return diagnose(Case(log, facts, repo=source), strict=is_strict())

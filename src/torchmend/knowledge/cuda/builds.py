@@ -6,7 +6,8 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from torchmend.knowledge import cards, table
+from torchmend.knowledge import table
+from torchmend.knowledge.cuda import cards
 from torchmend.model.facts import Certainty, Facts, Trust
 from torchmend.model.versions import cuda_of_tag, major_minor, numbers
 

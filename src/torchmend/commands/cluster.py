@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import psutil
 
-from torchmend.api.explain import explain_sources
-from torchmend.api.given import given_facts
 from torchmend.causes.cluster import verdict
+from torchmend.commands.explain import explain_sources
+from torchmend.commands.given import given_facts
 from torchmend.evidence.logs import sources
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.interpreter import find_interpreter, program_of

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torchmend.api.labels import free_folder
 from torchmend.causes.labels import judge
 from torchmend.causes.labels.naming import files
 from torchmend.causes.topics import Heard
+from torchmend.commands.labels import free_folder
 from torchmend.evidence.labels import scan
 from torchmend.evidence.labels.config import configured
 from torchmend.model.findings import Checked, Finding, Location, Report, errors_first

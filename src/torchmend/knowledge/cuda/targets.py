@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchmend.knowledge.arch_lists import toolkit_of
-from torchmend.knowledge.compatibility import Fit, code_fit
-from torchmend.knowledge.toolkits import Toolkit
+from torchmend.knowledge.cuda.arch_lists import toolkit_of
+from torchmend.knowledge.cuda.compatibility import Fit, code_fit
+from torchmend.knowledge.cuda.toolkits import Toolkit
 from torchmend.model.facts import Facts, Gpu
 from torchmend.model.source import ArchFlag, Source, Targets
 

@@ -20,9 +20,9 @@ from torchmend.causes.machine.common import (
     torch_evidence,
 )
 from torchmend.causes.machine.companions import companion_findings, companion_help
-from torchmend.knowledge import libraries, toolkits
-from torchmend.knowledge.arch_lists import arch_list, toolkit_of
-from torchmend.knowledge.compatibility import JETSON_ARCHS, Fit, code_fit, judge_torch, sass_and_ptx
+from torchmend.knowledge.cuda import shared_objects, toolkits
+from torchmend.knowledge.cuda.arch_lists import arch_list, toolkit_of
+from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, Fit, code_fit, judge_torch, sass_and_ptx
 from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Extension, Machine
@@ -113,7 +113,7 @@ def _damaged(machine: Machine, one: Extension) -> Iterator[Finding]:
 def _unmet_needs(machine: Machine, one: Extension) -> Iterator[Finding]:
     """Only the first of these is reported: a module that cannot load has one fault, and one cure."""
     facts, name = machine.facts, _name(one)
-    of_torch = [library for library in one.missing_libraries if libraries.is_torch_library(library)]
+    of_torch = [library for library in one.missing_libraries if shared_objects.is_torch_library(library)]
     of_nvidia = [library for library in one.missing_libraries if library not in of_torch]
     needs = Evidence(
         Text("it needs {names}, which cannot be found", names=some(one.missing_libraries)), PROBED
@@ -224,7 +224,7 @@ def _wrong_targets(machine: Machine, one: Extension) -> Iterator[Finding]:
 
 def _ptx_too_new(machine: Machine, one: Extension) -> Iterator[Finding]:
     code, driver = one.code, machine.facts.driver
-    kit = toolkits.toolkit(libraries.cuda_of_ptx_isa(code.ptx_isa)) if code.ptx_isa else None
+    kit = toolkits.toolkit(shared_objects.cuda_of_ptx_isa(code.ptx_isa)) if code.ptx_isa else None
     if kit is None or not driver or not numbers(driver) or kit.ptx_loads_on(driver):
         return
     for arch, gpu in known_cards(machine).items():

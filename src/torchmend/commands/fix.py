@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from torchmend.api.arguments import PathLike, listed
-from torchmend.api.repository import judge_source, open_repository, read_repository
-from torchmend.api.target import target_facts
 from torchmend.causes.install import REBUILD
+from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.repository import judge_source, open_repository, read_repository
+from torchmend.commands.target import target_facts
 from torchmend.evidence.machine.privacy import private_names
-from torchmend.evidence.repo.extensions import extensions_in
+from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.walk import walk
 from torchmend.model.edits import FixReport, Situation

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from torchmend.api.arguments import PathLike, is_strict
 from torchmend.causes import catalogue
 from torchmend.causes.case import Case
 from torchmend.causes.diagnosis import diagnose
 from torchmend.causes.machine import joining, topics, trials
 from torchmend.causes.machine.addressing import addressed
+from torchmend.commands.arguments import PathLike, is_strict
 from torchmend.evidence.logs import reader, sources
 from torchmend.evidence.machine import privacy
 from torchmend.model.errors import InputError
@@ -25,7 +25,7 @@ def explain_log(log: Log, given: Facts, machine: Machine, repo: PathLike | None 
     facts = joining.joined_facts(log.facts, machine.facts).overridden_by(given)
     source = None
     if repo is not None:
-        from torchmend.api.repository import for_log
+        from torchmend.commands.repository import for_log
 
         source = for_log(repo, facts)
     if note := joining.disagreement(log.facts, machine.facts):

@@ -30,7 +30,7 @@ def lookup(language: str) -> Say:
     """From an English template to its translation."""
     if language == "en":
         return str
-    with Path(__file__).with_name("locale").joinpath(f"{language}.mo").open("rb") as file:
+    with Path(__file__).with_name(f"{language}.mo").open("rb") as file:
         return gettext.GNUTranslations(file).gettext
 
 

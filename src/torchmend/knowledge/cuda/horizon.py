@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from torchmend.knowledge import builds, cards, toolkits
+from torchmend.knowledge.cuda import builds, cards, toolkits
 from torchmend.model.facts import Gpu
 from torchmend.model.span import release
 from torchmend.model.versions import major_minor, numbers

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import count
 from typing import get_args
 
-from torchmend.api.arguments import PathLike
 from torchmend.causes.labels import judge
+from torchmend.commands.arguments import PathLike
 from torchmend.evidence.labels import scan
 from torchmend.evidence.labels.items import kind_of
 from torchmend.evidence.labels.listing import is_within
@@ -158,7 +158,7 @@ def labels(
         notes.append(Text("no preview was drawn, as no mask has offending pixels"))
     done = None
     if repair is not None:
-        from torchmend.api.label_repair import repaired
+        from torchmend.commands.label_repair import repaired
 
         notes += [*survey.notes, *(() if invert else judge.remarks(survey))]
         done, survey = repaired(survey, os.fspath(repair), recode, resize, max_files, jobs, progress)

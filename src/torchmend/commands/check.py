@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from torchmend.api.arguments import PathLike, is_strict
-from torchmend.api.given import given_facts
 from torchmend.causes.machine import topics, trials
 from torchmend.causes.machine.addressing import addressed
+from torchmend.commands.arguments import PathLike, is_strict
+from torchmend.commands.given import given_facts
 from torchmend.evidence.machine import privacy, probe
-from torchmend.knowledge import cards, horizon
+from torchmend.knowledge.cuda import cards, horizon
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
@@ -63,12 +63,12 @@ def check(
     observed = observe(given, python=python, machine=machine, repo=repo, ask_driver=deep)
     source = None
     if repo is not None:
-        from torchmend.api.repository import open_repository, read_repository
+        from torchmend.commands.repository import open_repository, read_repository
 
         source = read_repository(open_repository(repo, ignore), silence)
     report = report_on(probe.with_trials(observed, progress) if deep else observed, repo, source)
     if config is not None and repo is not None and source is not None:
-        from torchmend.api.label_config import with_labels
+        from torchmend.commands.label_config import with_labels
 
         report = with_labels(
             report, os.fspath(repo), os.fspath(config), source.silences.heard, label_progress
@@ -142,13 +142,13 @@ def report_on(machine: Machine, repo: PathLike | None = None, source: Source | N
     if source is None:
         report = topics.judge(machine, strict=is_strict())
     else:
-        from torchmend.api.repository import judge_both
+        from torchmend.commands.repository import judge_both
 
         report = judge_both(machine, source)
     findings = list(report.findings)
     for trial in machine.trials:
         if trial.outcome == "failed":
-            from torchmend.api.with_machine import add_trial  # loads the whole catalogue
+            from torchmend.commands.with_machine import add_trial  # loads the whole catalogue
 
             add_trial(findings, trial, machine)
     if not any(one.severity == "error" for one in findings):

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torchmend.api.arguments import PathLike, listed
-from torchmend.api.check import observe, require_known_cards
-from torchmend.api.given import given_facts
-from torchmend.knowledge import builds
+from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.check import observe, require_known_cards
+from torchmend.commands.given import given_facts
+from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.source_uses import all_uses
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust

@@ -10,14 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from torchmend.api.arguments import PathLike, listed
-from torchmend.api.check import check, observe, require_known_cards
-from torchmend.api.given import given_facts
 from torchmend.causes.machine.addressing import interpreter_of
 from torchmend.causes.no_plan import finding_of
+from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.check import check, observe, require_known_cards
+from torchmend.commands.given import given_facts
 from torchmend.evidence.machine.files import which
 from torchmend.evidence.machine.privacy import private_names
-from torchmend.knowledge import builds, cards, horizon, wheels
+from torchmend.knowledge import wheels
+from torchmend.knowledge.cuda import builds, cards, horizon
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.machine import Environment, Machine

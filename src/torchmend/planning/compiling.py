@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchmend.knowledge import arch_lists
+from torchmend.knowledge.cuda import arch_lists
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Help
 from torchmend.model.shell import set_variable

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchmend.api.arguments import PathLike
-from torchmend.api.check import observe, report_on
 from torchmend.causes.live import pace
+from torchmend.commands.arguments import PathLike
+from torchmend.commands.check import observe, report_on
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.files import is_file, is_folder
 from torchmend.launch import folder as layout
@@ -32,7 +32,7 @@ def checked(machine: Machine, repo: PathLike | None) -> Report:
     """What `check` says. Its errors count as such only if the job then fails of them."""
     source = None
     if repo is not None:
-        from torchmend.api.repository import open_repository, read_repository
+        from torchmend.commands.repository import open_repository, read_repository
 
         source = read_repository(open_repository(repo))
     return report_on(machine, repo, source)
@@ -60,7 +60,7 @@ def _is_untroubled(run: Run, logs: Logs) -> bool:
         return True
     if (end and end.data.status.code != 0) or any(one.kind == "vanished" for one in run.others):
         return False
-    from torchmend.api.explain import explain_sources
+    from torchmend.commands.explain import explain_sources
 
     try:
         return not explain_sources(_opened(logs), Facts()).failed
@@ -69,8 +69,8 @@ def _is_untroubled(run: Run, logs: Logs) -> bool:
 
 
 def _diagnosed(run: Run, logs: Logs, given: Facts, machine: Machine | None, repo: PathLike | None) -> Report:
-    from torchmend.api.explain import explain_sources
     from torchmend.causes.live.masked import judge_whatever_the_status as judge
+    from torchmend.commands.explain import explain_sources
     from torchmend.evidence.logs import sources
 
     def explained(opened: Sequence[sources.Source]) -> Report:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from torchmend.api.arguments import PathLike, is_strict, listed
 from torchmend.causes.source import topics
+from torchmend.commands.arguments import PathLike, is_strict, listed
 from torchmend.evidence.repo.silences import from_options
 from torchmend.evidence.repo.source import source_of
 from torchmend.evidence.repo.texts import Texts

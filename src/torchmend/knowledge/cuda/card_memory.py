@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
-from torchmend.knowledge import cards, table
+from torchmend.knowledge import table
+from torchmend.knowledge.cuda import cards
 from torchmend.model.machine import Card
 from torchmend.model.versions import numbers
 

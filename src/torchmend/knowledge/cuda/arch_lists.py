@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchmend.knowledge import builds, toolkits
-from torchmend.knowledge.compatibility import JETSON_ARCHS, sass_runs
-from torchmend.knowledge.toolkits import Toolkit
+from torchmend.knowledge.cuda import builds, toolkits
+from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, sass_runs
+from torchmend.knowledge.cuda.toolkits import Toolkit
 from torchmend.model.facts import Facts
 from torchmend.model.versions import capability_of, numbers
 

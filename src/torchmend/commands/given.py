@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from torchmend.api.arguments import listed
-from torchmend.knowledge import cards
+from torchmend.commands.arguments import listed
+from torchmend.knowledge.cuda import cards
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.text import Text, printable, shorten
