@@ -26,7 +26,7 @@ def hold_lifeline() -> None:
             fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
             if not os.read(pipe, 1):  # it closed while this process was starting; an open one raises
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit(1)  # with the keeper gone, the filter lets no signal through
 
 
 def _loaded() -> Iterator[str]:
