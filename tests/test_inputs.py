@@ -30,6 +30,8 @@ def only(report):
         pytest.param(lambda text: text.replace("\n", "\r\n").encode("utf-16"), id="powershell"),
         pytest.param(lambda text: text.encode("utf-16-be"), id="utf-16-unmarked"),
         pytest.param(lambda text: text.encode("gbk"), id="gbk"),
+        pytest.param(lambda text: text.encode("utf-16") + b"x", id="utf-16-cut"),
+        pytest.param(lambda text: text.encode().replace(b"bounds.", b"bounds. \xff\xe4"), id="invalid-bytes"),
         pytest.param(lambda text: text.replace("\n", "\r").encode(), id="cr"),
         pytest.param(lambda text: gzip.compress(text.encode()), id="gzip"),
         pytest.param(
@@ -45,11 +47,10 @@ def test_a_log_saved_another_way(save, lead, tmp_path):
     assert only(torchmend.explain_files(path)) == ("label-out-of-range", lead + 5)
 
 
-def test_gbk_messages_are_understood():
-    assert only(torchmend.explain("OSError: 页面文件太小，无法完成操作。".encode("gbk"))) == (
-        "host-out-of-memory",
-        1,
-    )
+@pytest.mark.parametrize("before", ["", "进度 ██▌ 完成\n"], ids=["alone", "after-utf-8"])
+def test_gbk_messages_are_understood(before):
+    log = before.encode() + "OSError: 页面文件太小，无法完成操作。".encode("gbk")
+    assert only(torchmend.explain(log)) == ("host-out-of-memory", 1 + bool(before))
 
 
 def test_a_cut_gzip_is_read_as_far_as_it_goes():

@@ -113,7 +113,7 @@ def test_links_are_not_written_through(root, tmp_path_factory):
         apply_edits(root, [Edit("link.py", b"gone\n", b"x")])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_rewrite_keeps_encoding_and_line_ends(tmp_path, encoding, ending):
     text = "import numpy as np\nx = np.float  # 浮点\ny = 1"
@@ -125,11 +125,11 @@ def test_a_rewrite_keeps_encoding_and_line_ends(tmp_path, encoding, ending):
     assert rewrite(tmp_path, "a.py", change).after == change(text).replace("\n", ending).encode(encoding)
 
 
-def test_a_rewrite_honours_a_declaration_and_mixed_line_ends(tmp_path):
-    (tmp_path / "a.py").write_bytes(b"#!/bin/python\n# coding: cp1251\na = 1\r\nb = 2\n")
-    edit = rewrite(tmp_path, "a.py", lambda text: text.replace("a = 1", "a = 'я'"))
-    assert edit.after == b"#!/bin/python\n# coding: cp1251\na = '\xff'\r\nb = 2\n"
-    with pytest.raises(InputError, match="cp1251, which cannot hold"):
+def test_a_rewrite_keeps_an_unknown_code_page_and_mixed_line_ends(tmp_path):
+    (tmp_path / "a.py").write_bytes(b"#!/bin/python\n# coding: cp1251\na = 1  # \xff\r\nb = 2\n")
+    edit = rewrite(tmp_path, "a.py", lambda text: text.replace("a = 1", "a = 3"))
+    assert edit.after == b"#!/bin/python\n# coding: cp1251\na = 3  # \xff\r\nb = 2\n"
+    with pytest.raises(InputError, match="cannot hold"):
         rewrite(tmp_path, "a.py", lambda text: text + "# 中\n")
     (tmp_path / "a.py").write_bytes(b"a = 1\0\0")
     with pytest.raises(InputError, match="no text that can be edited"):

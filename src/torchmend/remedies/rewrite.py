@@ -2,73 +2,48 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
+import io
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
+from torchmend.model.charset import encoding_of
 from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 from torchmend.remedies.edits import current_bytes
 
-_DECLARATION = re.compile(rb"(?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")
-
-_MARKS = (
-    (codecs.BOM_UTF8, ""),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (b"", ""),
-)
-
-
-def _encoding(data: bytes) -> str:
-    declared = [match[1].decode()] if (match := _DECLARATION.match(data)) else []
-    for name in (*declared, "utf-8", "gb18030"):
-        with suppress(LookupError, UnicodeError):
-            if data.decode(name).count("\n") == data.count(b"\n"):
-                return name
-    return "latin-1"
-
-
-def _ending(line: bytes) -> bytes:
-    return line[len(line.rstrip(b"\r\n")) :]
+_MARKED = {b"\xff\xfe": "utf_16_le", b"\xfe\xff": "utf_16_be"}  # `utf_16` would not keep the byte order.
 
 
 class Layout:
     """How a file stores its text. Raises ValueError for bytes that are no text."""
 
     def __init__(self, data: bytes) -> None:
-        self._mark, self._wide = next(pair for pair in _MARKS if data.startswith(pair[0]))
-        body = data[len(self._mark) :]
-        if self._wide:
-            body = body.decode(self._wide).encode()
-        if b"\0" in body:
+        # Every byte comes back from Latin-1 as it was, whatever the file's real code page is.
+        self.encoding = _MARKED.get(data[:2]) or encoding_of(data, otherwise="latin_1")
+        whole = data.decode(self.encoding)
+        if "\0" in whole or whole.encode(self.encoding) != data:
             raise ValueError("not text")
-        self.encoding = "utf-8" if self._wide else _encoding(body)
-        self._raw = body.splitlines(keepends=True)
-        self._lines = [
-            line.rstrip(b"\r\n").decode(self.encoding) + ("\n" if _ending(line) else "") for line in self._raw
-        ]
-        self.text = "".join(self._lines)  # with plain line feeds
+        self._mark = "\ufeff" if whole.startswith("\ufeff") else ""
+        self._saved = io.StringIO(whole.removeprefix(self._mark), newline="").readlines()
+        self._lines = [re.sub(r"\r\n?", "\n", line) for line in self._saved]
+        self.text = "".join(self._lines)  # Its lines end in plain line feeds.
 
     def stored(self, text: str) -> bytes:
         """Unchanged lines keep their bytes. The others end as the line they replace or follow."""
-        new = re.findall(r"[^\n]*\n|[^\n]+", text)
-        endings = [_ending(line) for line in self._raw if _ending(line)] or [b"\n"]
-        lines = []
-        for kind, start, stop, new_start, new_stop in difflib.SequenceMatcher(
-            None, self._lines, new
-        ).get_opcodes():
+        new = io.StringIO(text).readlines()
+        endings = re.findall(r"\r\n?|\n", "".join(self._saved)) or ["\n"]
+        lines = [self._mark]
+        matcher = difflib.SequenceMatcher(None, self._lines, new)
+        for kind, start, stop, new_start, new_stop in matcher.get_opcodes():
             if kind == "equal":
-                lines += self._raw[start:stop]
+                lines += self._saved[start:stop]
                 continue
             ending = endings[min(max(start - (kind == "insert"), 0), len(endings) - 1)]
-            lines += [line.encode(self.encoding).replace(b"\n", ending) for line in new[new_start:new_stop]]
-        body = b"".join(lines)
-        return self._mark + (body.decode().encode(self._wide) if self._wide else body)
+            lines += [line.replace("\n", ending) for line in new[new_start:new_stop]]
+        return "".join(lines).encode(self.encoding)
 
 
 def rewrite(root: Path, path: str, change: Callable[[str], str]) -> Edit:

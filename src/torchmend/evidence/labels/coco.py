@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchmend.evidence.encoding import in_one_encoding
 from torchmend.evidence.labels.items import Item
 from torchmend.evidence.labels.listing import UnreadableError, read_bytes
 from torchmend.evidence.labels.tally import Reading
 from torchmend.evidence.labels.yolo import new_label
+from torchmend.model.charset import decode
 from torchmend.model.labels import Flaw, Scheme, Source
 from torchmend.model.recode import Recode
 from torchmend.model.text import Text, shorten
@@ -23,17 +23,9 @@ _SLACK = 1.0  # pixels
 Entry = dict[str, Any]
 
 
-def _text(path: str) -> str:
-    data = read_bytes(path, MAX_BYTES)
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        return in_one_encoding(data)
-
-
 def _load(path: str, hook: Callable[[Entry], Entry] | None = None) -> Entry:
     try:
-        data = json.loads(_text(path), object_hook=hook)
+        data = json.loads(decode(read_bytes(path, MAX_BYTES)), object_hook=hook)
     except (ValueError, RecursionError, MemoryError) as error:
         raise UnreadableError(Text("not valid JSON: {reason}", reason=shorten(str(error), 120))) from error
     if not isinstance(data, dict) or not any(

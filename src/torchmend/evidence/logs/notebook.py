@@ -64,7 +64,7 @@ def _strings(cells: object) -> Iterator[object]:
 def outputs(text: str) -> list[tuple[int, str]] | None:
     """The output lines with their line numbers, or None if `text` is not a whole notebook."""
     try:
-        notebook = _parse(text.lstrip("\ufeff"))
+        notebook = _parse(text)
     except (ValueError, RecursionError):
         return None
     if not isinstance(notebook, dict) or "cells" not in notebook:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from torchmend.evidence import encoding
 from torchmend.evidence.logs import hardware, lines, software, trouble
 from torchmend.evidence.logs.claims import Claim, find, settle
 from torchmend.evidence.logs.excerpt import Keys, excerpt
@@ -14,6 +13,7 @@ from torchmend.evidence.logs.mentions import Mentions
 from torchmend.evidence.logs.page import Page
 from torchmend.evidence.logs.sources import EmptyInputError, Source
 from torchmend.evidence.logs.tracebacks import Tracebacks
+from torchmend.model.charset import decode
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Trust
 from torchmend.model.log import Hit, Log, Traceback, Trouble
@@ -53,15 +53,12 @@ def _keys(signs: Sequence[Sign]) -> dict[str, bool]:
 
 
 def _page(source: Source, keys: Keys, on_read: Callable[[int], None]) -> Page:
-    raw = excerpt(source.chunks(on_read), keys)
-    decode = encoding.decoder_for(line for _, line in raw)
-    places = source.line_numbers
-    cleaned = lines.clean((places[min(n, len(places)) - 1] if places else n, decode(line)) for n, line in raw)
-    if not any(line.strip() for _, line in raw) or not (
-        cleaned or any(decode(line).strip("\ufeff \r\t") for _, line in raw)
-    ):
+    kept = [(number, decode(line)) for number, line in excerpt(source.chunks(on_read), keys)]
+    if not any(line.strip() for _, line in kept):
         raise EmptyInputError(Text("{path} is empty", path=source.name))
-    return Page(source.name, cleaned)
+    if places := source.line_numbers:
+        kept = [(places[min(number, len(places)) - 1], line) for number, line in kept]
+    return Page(source.name, lines.clean(kept))
 
 
 def _private_names(page: Page) -> Iterator[str]:

@@ -15,6 +15,7 @@ from typing import IO
 
 from torchmend.evidence import encoding
 from torchmend.evidence.logs import notebook
+from torchmend.model.charset import decode
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 
@@ -106,7 +107,7 @@ class Source:
                         limit=notebook.MAX_BYTES >> 20,
                     )
                 )
-        lines = notebook.outputs(data.decode(errors="replace"))
+        lines = notebook.outputs(decode(bytes(data)))
         if lines is None:  # cut short, or other JSON: read it as the text it is
             text = bytes(data)
         elif not lines:

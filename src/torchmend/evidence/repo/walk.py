@@ -65,7 +65,7 @@ class Tree:
         elif kind := binary_kind(data):
             self.notes.append(Text("`{path}` was not read: it is {kind}", path=path, kind=kind))
         else:
-            return "\n".join(lines_of(data)).lstrip("\ufeff")
+            return "\n".join(lines_of(data))
         return None
 
     def left_out(self) -> tuple[str, ...]:
