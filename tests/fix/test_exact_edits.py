@@ -8,7 +8,6 @@ import json
 import os
 import shutil
 import subprocess
-from itertools import zip_longest
 from pathlib import Path
 
 import native_cases
@@ -19,7 +18,7 @@ from releases import release
 
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.repo.mentions.names import RISKS
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 from torchmend.remedies.fixers import all_fixers
 
 HERE = Path(__file__).parent
@@ -65,16 +64,10 @@ def test_each_safe_edit_has_a_case(tmp_path):
         mentions = read_repository(open_repository(write(tmp_path / name, files_of(name)))).mentions
         shown |= {word for one in mentions if one.mend and not one.mend.risk for word in (one.api, one.name)}
     wanted = set()
-    for use in all_uses():
-        if use.looks_in == "names" and use.api not in RISKS:
-            wanted |= {
-                name for name, port in zip_longest(use.pattern.split(), use.ports) if port not in (None, "-")
-            }
-        elif (
-            use.looks_in != "names"
-            and (use.ports or "idiom" in use.looks_in)
-            and use.pattern not in NEVER_SAFE
-        ):
+    for use in all_changes():
+        if use.api not in RISKS:
+            wanted |= {name for name, port in use.names.items() if port}
+        if (use.port or use.idiom or use.native_idiom) and (use.idiom or use.native_idiom) not in NEVER_SAFE:
             wanted.add(use.api)
     assert wanted - shown == {"torch.symeig"}  # its rewrite always has a risk
     # The other fixers are there to change what happens on a GPU, and tests/repo holds their cases.

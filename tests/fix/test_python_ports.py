@@ -5,7 +5,7 @@ from fix_harness import findings, mended, target, write
 
 from torchmend.evidence.repo.mentions.calls import REWRITES
 from torchmend.evidence.repo.mentions.idioms import IDIOMS
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 
 TORCH, OTHER = "removed-torch-api", "dependency-too-new"
 
@@ -208,7 +208,6 @@ def test_an_api_newer_than_torch_is_a_warning(tmp_path):
 
 
 def test_each_row_names_a_finder_and_a_rewrite_that_exist():
-    assert {use.pattern for use in all_uses() if use.looks_in == "idiom"} == set(IDIOMS)
-    named = [use for use in all_uses() if use.looks_in == "names" and use.ports]
-    assert [use.api for use in named if len(use.ports) != len(use.pattern.split())] == []
-    assert {port[1:] for use in named for port in use.ports if port[0] == "@"} == set(REWRITES)
+    assert {use.idiom for use in all_changes() if use.idiom} == set(IDIOMS)
+    ports = [port for use in all_changes() for port in use.names.values()]
+    assert {port[1:] for port in ports if port.startswith("@")} == set(REWRITES)

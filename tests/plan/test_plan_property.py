@@ -12,7 +12,7 @@ from torchmend.knowledge.cuda import builds, toolkits
 from torchmend.knowledge.cuda.cards import all_cards, machine_of
 from torchmend.knowledge.cuda.choice import driver_of
 from torchmend.knowledge.cuda.compatibility import Fit, judge_build
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 from torchmend.model.facts import Facts, Gpu, Origin, Trust
 from torchmend.model.findings import Location
 from torchmend.model.machine import (
@@ -136,7 +136,7 @@ projects = st.none() | st.builds(
         cuda_source=HERE,
     ),
     st.lists(st.tuples(st.sampled_from(RELEASES), st.sampled_from(Standing)), max_size=2),
-    st.lists(st.sampled_from(all_uses()), max_size=3, unique=True),
+    st.lists(st.sampled_from([one for one in all_changes() if one.is_in_source]), max_size=3, unique=True),
 )
 
 

@@ -64,10 +64,10 @@ def _missing_module(typed: Typed, finding: Finding, facts: Facts) -> Help | None
         return None
     from torchmend.evidence.repo.portable_modules import extensions_in
     from torchmend.evidence.repo.texts import Texts
-    from torchmend.knowledge.import_names import PACKAGE_OF
+    from torchmend.knowledge.libraries import supplier_of
 
     install = (typed.interpreter(), "-m", "pip", "install")
-    if package := PACKAGE_OF.get(said[1]):
+    if package := supplier_of(said[1]):
         keep = ["numpy<2"] * facts.packages.get("numpy", "").startswith("1.")  # or an old torch loses it
         text = Text("install the package that supplies `{name}`", name=said[1])
         return Help(text, shell.local_command(*install, package, *keep))

@@ -10,7 +10,7 @@ from torchmend.commands.arguments import PathLike, listed
 from torchmend.commands.check import observe, require_known_cards
 from torchmend.commands.given import given_facts
 from torchmend.knowledge.cuda import builds
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.text import Text, shorten
@@ -20,10 +20,10 @@ _ASSUMED = Origin(Text("assumed for --torch"), Trust.INFERRED)
 
 
 def _given_packages(values: Iterable[str]) -> dict[str, str]:
-    known = sorted({use.package for use in all_uses()} - {"torch", "python"})
+    known = sorted({use.package for use in all_changes() if use.is_in_source} - {"torch", "python"})
     found = {}
     for value in values:
-        match = re.fullmatch(r"\s*(\w+)\s*==?\s*(\d{1,4}(?:\.\d{1,4}){0,2})\s*", value, re.ASCII)
+        match = re.fullmatch(r"\s*([\w-]+)\s*==?\s*(\d{1,4}(?:\.\d{1,4}){0,2})\s*", value, re.ASCII)
         if not match or match[1].lower() not in known:
             raise InputError(
                 Text(
@@ -42,7 +42,7 @@ def _with_packages(facts: Facts, versions: dict[str, str], origin: Origin) -> Fa
 
 
 def _pips_choice(torch: str, python: str, system: str | None) -> dict[str, str]:
-    """The newest NumPy and Pillow that suit both, as far as the table of removed APIs tells them apart."""
+    """The newest NumPy and Pillow that suit both, as far as their files of changes tell them apart."""
     if numbers(python) < (3, 8):
         return {"numpy": "1.21", "pillow": "9.5"}
     if numbers(python) < (3, 9):

@@ -4,26 +4,19 @@ from __future__ import annotations
 
 from functools import cache
 
-from torchmend.knowledge import table
+from torchmend.knowledge import libraries, table
 from torchmend.knowledge.cuda.builds import Build
 from torchmend.model.span import Span, release
 from torchmend.model.versions import major_minor, numbers
 
 
 @cache
-def _first_wheels() -> list[dict[str, str]]:
-    return table.rows("first_wheels")
-
-
-@cache
 def first_wheel(package: str, python: str) -> str:
     """The oldest release of `package` that installs on `python` without compiling. "0" if none is too old."""
-    rows = [
-        row
-        for row in _first_wheels()
-        if row["package"] == package and numbers(row["python"]) <= numbers(major_minor(python))
-    ]
-    return max((row["first"] for row in rows), key=numbers, default="0")
+    library = libraries.all_libraries().get(package)
+    firsts = library.first_wheels.pythons if library and library.first_wheels else {}
+    known = (first for one, first in firsts.items() if numbers(one) <= numbers(major_minor(python)))
+    return max(known, key=numbers, default="0")
 
 
 @cache

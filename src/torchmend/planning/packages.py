@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchmend.knowledge import wheels
+from torchmend.knowledge import libraries, wheels
 from torchmend.knowledge.cuda.builds import FAMILY, Build, needs_numpy_1
 from torchmend.model.plan import Bound, Choice, Project, RequiredFix
 from torchmend.model.span import Span, release
@@ -14,7 +14,8 @@ from torchmend.model.versions import numbers
 from torchmend.planning.aim import strongest
 from torchmend.planning.constraints import Candidate
 
-_CAPPED = ("numpy", "pillow", "setuptools", "matplotlib")
+# A package that is released for one torch is chosen together with it, and is never capped.
+_CAPPED = [name for name, one in libraries.all_libraries().items() if one.can_be_pinned and not one.paired_in]
 
 
 class Mmcv(NamedTuple):

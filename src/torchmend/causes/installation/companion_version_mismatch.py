@@ -8,11 +8,14 @@ from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import extension_abi_mismatch as abi
+from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import builds
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign, folded_pattern
 from torchmend.model.text import Text
+
+_PAIRED = "|".join(libraries.paired_in("logs"))
 
 SAYS_SO = Sign(
     Role.FAULT,
@@ -37,11 +40,11 @@ WRITTEN_FOR_OTHER_TORCH = Sign(
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign in (SAYS_SO, RESOLVER, abi.OTHER_TORCH):
         return
-    ours = rf"-packages/(?:{abi.COMPANIONS})/"
+    ours = rf"-packages/(?:{_PAIRED})/"
     if hit.sign is WRITTEN_FOR_OTHER_TORCH:
         if not case.under(hit, r"-packages/torch(?:vision|audio|text|data)/", 1):
             lead.doubt(0)
-    elif folded_pattern(abi.COMPANIONS).search(hit.before[-110:]) or case.under(hit, ours, 4):
+    elif folded_pattern(_PAIRED).search(hit.before[-110:]) or case.under(hit, ours, 4):
         lead.weight = 93 if hit.sign is abi.TORCH_SYMBOL else 80
         lead.cite(Text("the binary belongs to a package that is released for one torch"), hit)
     elif hit.sign is abi.DLL_LOAD and hit.says("_ext"):

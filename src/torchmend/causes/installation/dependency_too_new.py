@@ -92,7 +92,7 @@ CAUSE = Cause(
     look_alikes=("removed-torch-api",),
     explains=("extension-not-built",),
     visible_in="machine",
-    sources=("torchmend/knowledge/tables/removed_apis.csv", "torch/csrc/utils/tensor_numpy.cpp"),
+    sources=("torchmend/knowledge/libraries/", "torch/csrc/utils/tensor_numpy.cpp"),
     signs={
         **{sign: 90 for sign, row in removed_names.REMOVED.items() if row.package not in FAMILY},
         NUMPY_2: 95,

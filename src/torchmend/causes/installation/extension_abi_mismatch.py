@@ -33,8 +33,6 @@ DLL_LOAD = Sign(
 )
 OTHER_TORCH = Sign(Role.WARNING, r"xformers cant load c\+\+/cuda extensions")
 
-COMPANIONS = r"torchvision|torchaudio|torchtext|torchdata|torchcodec|xformers|mmcv"
-
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is DLL_LOAD and case.under(hit, r"/torch/__init__\.py", 1):

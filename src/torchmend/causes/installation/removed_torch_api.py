@@ -85,7 +85,7 @@ CAUSE = Cause(
     look_alikes=("dependency-too-new", "companion-version-mismatch"),
     explains=("extension-not-built", "dtype-mismatch"),
     visible_in="source",
-    sources=("torchmend/knowledge/tables/removed_apis.csv",),
+    sources=("torchmend/knowledge/libraries/torch.toml",),
     signs={
         **{sign: 90 for sign, row in removed_names.REMOVED.items() if row.package in FAMILY},
         WRITTEN_FOR_OTHER_TORCH: 65,

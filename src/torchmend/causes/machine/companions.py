@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from torchmend.causes.install import pip
 from torchmend.causes.machine.common import Seen, finding, torch_evidence
+from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import builds
-from torchmend.knowledge.removed_apis import all_removed
+from torchmend.knowledge.libraries.schema import within
 from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Companion, Machine
@@ -15,7 +16,6 @@ from torchmend.model.text import Text
 from torchmend.model.versions import cuda_of_tag, major_minor, numbers
 
 _CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-_SHOWN = ("numpy", "pillow", "setuptools")
 
 
 def _paired(machine: Machine, name: str) -> str | None:
@@ -126,12 +126,11 @@ def _mismatch(machine: Machine, one: Companion) -> Finding | None:
 
 def _refuses_cuda(one: Companion, built: str, cuda: str) -> bool:
     """These packages compare CUDA versions with torch when imported; some releases the minor too."""
-    version = numbers(one.version)
-    strict = (one.name == "torchvision" and version <= (0, 15, 1)) or (
-        one.name == "torchaudio" and (2,) <= version <= (2, 11, 0)
-    )
-    depth = 2 if strict else 1
-    return one.compiled and numbers(built)[:depth] != numbers(cuda)[:depth]
+    ours, torchs = numbers(built)[:2], numbers(cuda)[:2]
+    if not one.compiled or ours == torchs:
+        return False
+    library = libraries.all_libraries().get(one.name)
+    return ours[:1] != torchs[:1] or bool(library and within(one.version, library.checks_cuda_minor))
 
 
 def companion_findings(machine: Machine) -> dict[str, Finding]:
@@ -141,16 +140,11 @@ def companion_findings(machine: Machine) -> dict[str, Finding]:
 def _removed_apis(machine: Machine) -> Iterator[Finding]:
     packages = machine.facts.packages
     for use in machine.uses:
-        row = next((row for row in all_removed() if row.api == use.api), None)
+        row = libraries.change_named(use.api)
         if row is None or row.package not in packages:
             continue
         version = packages[row.package]
-        # Pillow dropped the name in 7.0.0, and took it back until 9.
-        briefly = use.api == "PILLOW_VERSION" and version == "7.0.0"
-        if numbers(version) < numbers(row.since) and not briefly:
-            continue
-        # From 71 pkg_resources imports the real `packaging`, which serves, until 82 removes the module.
-        if use.api == "pkg_resources.packaging" and (71,) <= numbers(version) < (82,):
+        if not row.is_missing_from(version):
             continue
         # torch imports these two modules only on demand, so they matter only where they will be used.
         if use.api == "distutils.version" and "tensorboard" not in packages:
@@ -173,7 +167,7 @@ def _removed_apis(machine: Machine) -> Iterator[Finding]:
             help=[
                 Help(
                     Text("go back to a {package} that has it", package=row.package),
-                    pip(f"{row.package}<{row.since.removesuffix('.0')}{',!=7.0.0' * briefly}"),
+                    pip(row.requirement),
                 )
             ],
         )
@@ -218,5 +212,9 @@ def package_findings(machine: Machine) -> Iterator[Finding]:
 def packages_seen(machine: Machine) -> Seen:
     packages = machine.facts.packages
     names = [f"{one.name} {one.version}" for one in machine.companions]
-    names += [f"{name} {packages[name]}" for name in _SHOWN if name in packages]
+    names += [
+        f"{name} {packages[name]}"
+        for name, one in libraries.all_libraries().items()
+        if one.shown and name in packages
+    ]
     return Seen(", ".join(names) or Text("none that must pair with torch"))

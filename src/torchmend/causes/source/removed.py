@@ -9,16 +9,12 @@ from torchmend.causes import install
 from torchmend.causes.machine.common import Seen, finding
 from torchmend.causes.source.common import FIX, PLAN, placed
 from torchmend.knowledge import wheels
-from torchmend.knowledge.cuda.builds import FAMILY
-from torchmend.knowledge.source_uses import cause_for, missing
+from torchmend.knowledge.libraries import all_libraries, cause_for, change_of, missing
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.findings import Confidence, Evidence, Finding, Help
 from torchmend.model.source import Mention, Source
 from torchmend.model.text import Text, some
 from torchmend.model.versions import major_minor
-
-# These cannot be pinned alone: torch decides them.
-_BOUND_TO_TORCH = (*FAMILY, "python")
 
 
 def apis_seen(source: Source, facts: Facts) -> Seen:
@@ -63,11 +59,10 @@ def _help(mentions: Sequence[Mention], facts: Facts) -> Iterator[Help]:
         else:
             yield PLAN
     has_wheel = not facts.python or wheels.first_wheel(first.package, major_minor(facts.python)) in first.span
-    if first.span.below and first.package not in _BOUND_TO_TORCH and has_wheel:
-        name = "mmcv-full" if first.package == "mmcv" else first.package
+    if first.span.below and all_libraries()[first.package].can_be_pinned and has_wheel:
         yield Help(
             Text("to leave the code as it is, go back to a release that still has it"),
-            install.pip(f"{name}{first.span}"),
+            install.pip(change_of(first).requirement),
         )
 
 

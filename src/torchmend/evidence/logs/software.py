@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from torchmend.evidence.logs.claims import Claim, find
 from torchmend.evidence.logs.page import Page
+from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.facts import Trust
 from torchmend.model.versions import cuda_of_tag
@@ -169,9 +170,9 @@ _RULES: tuple[tuple[str, Trust, str, str, Callable[[str], object]], ...] = (
     ("nodes", INSTALLED, "node", r"(?:nnodes?|--nodes|num_nodes)[= ](\d{1,4})\b", int),
 )
 
-_PACKAGES = "torchvision|torchaudio|pytorch|torch|numpy|pillow|setuptools|mmcv-full|mmcv|xformers|mkl"
-_PACKAGE = (
-    rf"(?<![a-z0-9_.])(?<![a-z]-)({_PACKAGES})({_IS})"
+_PACKAGES = libraries.watched_in("logs")
+_VERSION = (
+    rf"({_IS})"
     r"(\d{1,4}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc|\.dev|\.post)\d{1,8})?)(?![\d]|\.\d)(?:(?:\+"
     r"|%2b)([a-z]+)([\d.]*))?"
 )
@@ -186,9 +187,10 @@ def _is_wanted(page: Page, match: re.Match[str]) -> bool:
 
 
 def _package_claims(page: Page) -> Iterator[Claim]:
-    for match in find(page, _PACKAGES, _PACKAGE):
+    names = "|".join(name for name in _PACKAGES if name in page.lower)
+    for match in find(page, names, rf"(?<![a-z0-9_.])(?<![a-z]-)({names}){_VERSION}") if names else ():
         name, link, version, backend, tag = match.groups()
-        is_torch = name in ("torch", "pytorch")
+        is_torch = _PACKAGES[name] == "torch"
         if _is_wanted(page, match) or (is_torch and not re.match(r"[012]\.", version)):
             continue
         lead = page.lower[page.message_span(match.start(), 200)[0] : match.start()]
@@ -203,7 +205,7 @@ def _package_claims(page: Page) -> Iterator[Claim]:
         else:
             trust = INSTALLED if link.strip().startswith(("=", "-")) or lead.endswith("/") else MENTIONED
         where = page.origin(match.start())
-        yield Claim("torch" if is_torch else f"packages.{name.removesuffix('-full')}", version, trust, where)
+        yield Claim("torch" if is_torch else f"packages.{_PACKAGES[name]}", version, trust, where)
         if is_torch and backend in ("cpu", "rocm", "xpu"):
             yield Claim("torch_backend", backend, trust, where)
         elif is_torch and backend == "cu" and re.fullmatch(_TAG, tag.rstrip(".")):

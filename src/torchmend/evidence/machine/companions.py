@@ -8,33 +8,12 @@ from pathlib import Path
 
 from torchmend.evidence.machine.files import names_in, text_of
 from torchmend.evidence.machine.packages import Distribution, constants, package_folders
+from torchmend.knowledge import libraries
 from torchmend.model.machine import Companion, Use
-
-_COMPANIONS = (
-    "torchvision",
-    "torchaudio",
-    "torchtext",
-    "xformers",
-    "torch_scatter",
-    "torch_sparse",
-    "torch_cluster",
-    "torch_spline_conv",
-)
-# The source is read, and not inferred from the version, because people mend these lines by hand.
-_USES = (
-    (
-        "PILLOW_VERSION",
-        "torchvision",
-        "transforms/functional.py",
-        r"^from PIL import [^#\n]*\b(?<!as )PILLOW_VERSION",
-    ),
-    ("pkg_resources.packaging", "torch", "utils/cpp_extension.py", r"^from pkg_resources import packaging"),
-    ("distutils.version", "torch", "utils/tensorboard/__init__.py", r"^from setuptools import distutils"),
-)
 
 
 def read_companions(import_path: Sequence[Path], installed: Sequence[Distribution]) -> Iterator[Companion]:
-    for name in _COMPANIONS:
+    for name in libraries.paired_in("machine"):
         for folder in package_folders(name, import_path)[:1]:
             beside = [one for one in installed if one.name == name and one.info.parent == folder.parent]
             said = constants(folder / "version.py").get("__version__", "")
@@ -56,8 +35,11 @@ def read_companions(import_path: Sequence[Path], installed: Sequence[Distributio
 
 
 def read_uses(import_path: Sequence[Path]) -> Iterator[Use]:
-    for api, package, file, pattern in _USES:
-        for folder in package_folders(package, import_path)[:1]:
-            source = text_of(folder / file)
-            if match := re.search(pattern, source, re.MULTILINE):
-                yield Use(api, package, str(folder / file), source.count("\n", 0, match.start()) + 1)
+    """The source is read, and not inferred from the version, because people mend these lines by hand."""
+    for api, user in ((one.api, one.needed_by) for one in libraries.all_changes() if one.needed_by):
+        for folder in package_folders(user.package, import_path)[:1]:
+            source = text_of(folder / user.file)
+            if match := re.search(user.line, source, re.MULTILINE):
+                yield Use(
+                    api, user.package, str(folder / user.file), source.count("\n", 0, match.start()) + 1
+                )

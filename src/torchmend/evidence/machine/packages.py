@@ -9,24 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchmend.evidence.machine.files import is_file, is_folder, names_in, text_of
-from torchmend.knowledge.removed_apis import all_removed
+from torchmend.knowledge import libraries
 from torchmend.model.text import printable
 
 _FOLDER = re.compile(r"([A-Za-z0-9][\w.]*?)(?:-(\d[^-]*)(?:-.*)?)?\.(?:dist-info|egg-info|egg)")
-_NOTABLE = frozenset(
-    {
-        "pip",
-        "mkl",
-        "cudatoolkit",
-        "tensorboard",
-        "triton",
-        "xformers",
-        "flash_attn",
-        "bitsandbytes",
-        "deepspeed",
-    }
-    | {"torchtext", "torch_scatter", "torch_sparse", "torch_cluster", "torch_spline_conv", "detectron2"}
-)
 
 
 class Distribution(NamedTuple):
@@ -79,10 +65,10 @@ def conda_packages(prefix: Path) -> dict[str, str]:
 
 def notable_versions(installed: Sequence[Distribution], conda: Mapping[str, str]) -> dict[str, str]:
     """Only what some rule judges, so that a report does not list a user's private packages."""
-    wanted = _NOTABLE | {row.package for row in all_removed()} - {"python", "torch"}
+    wanted = libraries.watched_in("machine")
     versions: dict[str, str] = {name: conda[name] for name in ("mkl", "cudatoolkit") if name in conda}
-    versions |= {one.name.removesuffix("_full"): one.version for one in reversed(installed)}
-    return {name: versions[name] for name in sorted(versions) if name in wanted}
+    versions |= {wanted[one.name]: one.version for one in reversed(installed) if one.name in wanted}
+    return {name: versions[name] for name in sorted(versions) if name != "torch"}
 
 
 def package_folders(name: str, import_path: Iterable[Path]) -> list[Path]:

@@ -17,7 +17,7 @@ from torchmend.evidence.repo.pins import read_pins
 from torchmend.evidence.repo.python_source import PythonSource, line_of
 from torchmend.evidence.repo.texts import Texts, is_test
 from torchmend.evidence.repo.walk import walk
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 from torchmend.model.findings import Location
 from torchmend.model.plan import Bound, Project
 from torchmend.model.source import Mention
@@ -64,7 +64,7 @@ def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
     rows: dict[str, dict[Span, list[Mention]]] = defaultdict(lambda: defaultdict(list))
     for mention in mentions:
         rows[mention.api][mention.span].append(mention)
-    for use in all_uses():
+    for use in all_changes():
         for span, found in rows[use.api].items():
             if any(one.sure for one in found):
                 yield Bound(
@@ -72,7 +72,7 @@ def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
                     span=span,
                     api=use.api,
                     hard=use.hard,
-                    instead=use.instead,
+                    instead=use.edit,
                     back_in=use.back_in,
                     locations=tuple(dict.fromkeys(one.spot.location for one in found)),
                     by_hand=tuple(dict.fromkeys(one.spot.location for one in found if not one.mend)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchmend.knowledge.source_uses import cause_for, missing
+from torchmend.knowledge.libraries import cause_for, missing
 from torchmend.model.edits import Change, Situation
 from torchmend.model.source import Mend, Mention
 from torchmend.model.text import Text

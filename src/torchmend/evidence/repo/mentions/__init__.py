@@ -16,7 +16,7 @@ from torchmend.evidence.repo.mentions.options import option_for
 from torchmend.evidence.repo.mentions.python import Module
 from torchmend.evidence.repo.mentions.reach import Surroundings
 from torchmend.evidence.repo.texts import File, Texts, is_test
-from torchmend.knowledge.source_uses import all_uses
+from torchmend.knowledge.libraries import all_changes
 from torchmend.model.source import Mention, NativeBuild
 
 _DEFINED_BY_FLAG = re.compile(r"""(?:[-/]D|\(['"])((?:AT_|TH)\w+)['"=]""")
@@ -34,9 +34,9 @@ def own_packages(texts: Texts) -> set[str]:
 def _candidates(file: Module, supplied: Set[str], around: Surroundings) -> Iterator[tuple[Mention, Node]]:
     if names.may_name(file.text):
         yield from names.named(file, supplied)
-    for use in all_uses():
-        if use.looks_in == "idiom" and use.package not in supplied:
-            idiom = IDIOMS[use.pattern]
+    for use in all_changes():
+        if use.idiom and use.package not in supplied:
+            idiom = IDIOMS[use.idiom]
             for found in idiom.find(file, around) if re.search(idiom.hint, file.text) else ():
                 yield use.mention(file.spot_of(found.node), found.mend)._replace(sure=found.sure), found.node
 

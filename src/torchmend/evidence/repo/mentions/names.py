@@ -1,7 +1,7 @@
 """Finds the removed names that Python source imports or reaches by attribute, and their successors.
 
-A row's `ports` holds one entry for each of its names: `module:attribute`, `module:` for a module,
-`=expression`, `@rewrite` for one of `calls.REWRITES`, or `-` where there is no mechanical successor.
+A change's `names` give the port of each dotted name: `module:attribute`, `module:` for a module,
+`=expression`, `@rewrite` for one of `calls.REWRITES`, or nothing where there is no mechanical successor.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import cache
-from itertools import zip_longest
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -20,7 +19,8 @@ from torchmend.evidence.repo.mentions import caveats
 from torchmend.evidence.repo.mentions.calls import REWRITES
 from torchmend.evidence.repo.mentions.python import Module, call_of, occurrences, scope_of
 from torchmend.evidence.repo.python_source import text_of
-from torchmend.knowledge.source_uses import SourceUse, all_uses
+from torchmend.knowledge.libraries import all_changes
+from torchmend.knowledge.libraries.schema import Change
 from torchmend.model.source import Mend, Mention, Splice
 from torchmend.model.text import Text
 
@@ -45,7 +45,7 @@ _DECLARES = re.compile(r"[ \t]+(?!(?:if|else|for|in|is|and|or|not)\b)\w|\s*,\s*n
 
 class _Name(NamedTuple):
     dotted: str
-    use: SourceUse
+    use: Change
     port: str
 
     @property
@@ -81,10 +81,7 @@ class _Item(NamedTuple):
 @cache
 def _names() -> dict[str, _Name]:
     return {
-        dotted: _Name(dotted, use, port)
-        for use in all_uses()
-        if use.looks_in == "names"
-        for dotted, port in zip_longest(use.pattern.split(), use.ports, fillvalue="-")
+        dotted: _Name(dotted, use, port or "-") for use in all_changes() for dotted, port in use.names.items()
     }
 
 
@@ -167,7 +164,7 @@ def _starred(file: Module, statement: Node, name: _Name, module: str) -> Mend | 
 
 
 def _imported_anew(file: Module, statement: Node, row: list[_Item]) -> Mend | None:
-    """One mend serves all the names that a statement takes from one row of the table."""
+    """One mend serves all the names that a statement takes from one change."""
     if not (ported := [one for one in row if one.binding]):
         return None
     splices = _moved(file, statement, [one.node for one in ported], [one.binding or "" for one in ported])
@@ -188,7 +185,7 @@ def _in_statement(file: Module, statement: Node, supplied: Set[str]) -> Iterator
     items = statement.children_by_field_name("name")
     if not items and (starred := _lookup(module, supplied)):
         yield starred.mention(file, statement, _starred(file, statement, starred, module)), statement
-    rows: dict[SourceUse, list[_Item]] = defaultdict(list)
+    rows: dict[Change, list[_Item]] = defaultdict(list)
     for item in items:
         alias = text_of(item.child_by_field_name("alias"))
         written = text_of(item.child_by_field_name("name") or item)

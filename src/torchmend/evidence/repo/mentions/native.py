@@ -9,7 +9,8 @@ from functools import cache
 from torchmend.evidence.repo.mentions import blas, checks
 from torchmend.evidence.repo.mentions.cpp import CppFile
 from torchmend.evidence.repo.texts import File
-from torchmend.knowledge.source_uses import SourceUse, all_uses
+from torchmend.knowledge.libraries import all_changes
+from torchmend.knowledge.libraries.schema import Change
 from torchmend.model.source import Mend, Mention, Splice
 
 _Porter = Callable[[CppFile, re.Match[str]], Mend | None]
@@ -177,15 +178,15 @@ _PORTERS: dict[str, _Porter] = {
 
 
 @cache
-def _patterns() -> dict[SourceUse, re.Pattern[str]]:
-    return {use: re.compile(use.pattern) for use in all_uses() if use.looks_in == "native"}
+def _patterns() -> dict[Change, re.Pattern[str]]:
+    return {use: re.compile(use.native) for use in all_changes() if use.native}
 
 
-def _matches(file: CppFile) -> Iterator[tuple[SourceUse, re.Match[str]]]:
-    """Of the rows that match the same words, the first."""
+def _matches(file: CppFile) -> Iterator[tuple[Change, re.Match[str]]]:
+    """Of the changes that match the same words, the first."""
     taken = set()
     for use, pattern in _patterns().items():
-        code = file.live if use.pattern.startswith("#") else file.code
+        code = file.live if use.native.startswith("#") else file.code
         for match in pattern.finditer(code):
             before = code[match.start() - 1 : match.start()]
             in_header_name = code.endswith(("TH/", "THC/"), 0, match.start())
@@ -194,15 +195,15 @@ def _matches(file: CppFile) -> Iterator[tuple[SourceUse, re.Match[str]]]:
                 yield use, match
 
 
-def _mend(file: CppFile, use: SourceUse, match: re.Match[str]) -> Mend | None:
+def _mend(file: CppFile, use: Change, match: re.Match[str]) -> Mend | None:
     """ATen is C++, so C has nothing to be ported to. torch compiles a `.c` file as C++ too."""
     is_c = file.path.suffix == ".c" and "::" not in file.code
-    return _PORTERS[use.ports[0]](file, match) if use.ports and not is_c else None
+    return _PORTERS[use.port](file, match) if use.port and not is_c else None
 
 
 def _mend_at(file: CppFile, offset: int) -> Mend | None:
     for use, pattern in _patterns().items():
-        if use.ports != ("state",) and (match := pattern.match(file.code, offset)):
+        if use.port != "state" and (match := pattern.match(file.code, offset)):
             return _mend(file, use, match)
     return None
 
@@ -221,10 +222,10 @@ def native_mentions(source: File, defined: Set[str]) -> Iterator[Mention]:
     file = CppFile(source)
     for use, match in _matches(file):
         if match[0] not in defined:
-            name = match[0] if match[0].isidentifier() and use.ports else use.api
+            name = match[0] if match[0].isidentifier() and use.port else use.api
             if header := re.search(r"THC?/[\w./-]+", match[0]):
                 name = header[0]
             yield use.mention(file.spot(match.start(), match.end()), _mend(file, use, match), name=name)
-    for use in all_uses():
-        for splice in _IDIOMS[use.pattern](file) if use.looks_in == "native-idiom" else ():
+    for use in all_changes():
+        for splice in _IDIOMS[use.native_idiom](file) if use.native_idiom else ():
             yield use.mention(file.spot(splice.start, splice.end), Mend((splice,)))
