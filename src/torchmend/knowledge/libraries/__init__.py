@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -12,8 +13,10 @@ from msgspec.structs import replace
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.libraries.schema import Change, Library, Place, within
 from torchmend.model.facts import Facts
-from torchmend.model.source import Mention
 from torchmend.model.versions import numbers
+
+if TYPE_CHECKING:
+    from torchmend.model.source import Mention  # `explain` needs no model of source code.
 
 
 def read(path: Path) -> Library:
@@ -27,7 +30,8 @@ def read(path: Path) -> Library:
 @cache
 def all_libraries() -> dict[str, Library]:
     """torch and its family come first, and the rest follow by name."""
-    found = {path.stem: read(path) for path in sorted(Path(__file__).parent.glob("*.toml"))}
+    paths = sorted(Path(__file__).parent.iterdir())
+    found = {path.stem: read(path) for path in paths if path.suffix == ".toml"}
     return {name: found[name] for name in (*FAMILY, *found)}
 
 

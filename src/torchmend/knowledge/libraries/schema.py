@@ -1,14 +1,11 @@
 """What a library's file may hold. docs/knowledge.md describes each field."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct, field
 
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.facts import Certainty
-from torchmend.model.source import Mend, Mention, Spot
 from torchmend.model.span import Span, release
 from torchmend.model.versions import numbers
 
@@ -114,10 +111,6 @@ class Change(_Sourced, frozen=True, kw_only=True):
         at = release(version)
         is_gone = at >= release(self.removed) and not (self.back_in and at >= release(self.back_in))
         return version == self.also_in or (is_gone and not within(version, self.spared))
-
-    def mention(self, spot: Spot, mend: Mend | None, name: str = "") -> Mention:
-        known = self.span, self.back_in, self.certainty, self.edit
-        return Mention(self.package, self.api, name or self.api, *known, spot, mend)
 
 
 class Library(_Entry, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from tree_sitter import Node
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import guards, names
 from torchmend.evidence.repo.mentions.idioms import IDIOMS
+from torchmend.evidence.repo.mentions.mention import mention_of
 from torchmend.evidence.repo.mentions.native import native_mentions, own_names
 from torchmend.evidence.repo.mentions.options import option_for
 from torchmend.evidence.repo.mentions.python import Module
@@ -38,7 +39,10 @@ def _candidates(file: Module, supplied: Set[str], around: Surroundings) -> Itera
         if use.idiom and use.package not in supplied:
             idiom = IDIOMS[use.idiom]
             for found in idiom.find(file, around) if re.search(idiom.hint, file.text) else ():
-                yield use.mention(file.spot_of(found.node), found.mend)._replace(sure=found.sure), found.node
+                yield (
+                    mention_of(use, file.spot_of(found.node), found.mend)._replace(sure=found.sure),
+                    found.node,
+                )
 
 
 def _in_python(file: Module, supplied: Set[str], around: Surroundings) -> Iterator[Mention]:

@@ -17,6 +17,7 @@ from tree_sitter import Node
 
 from torchmend.evidence.repo.mentions import caveats
 from torchmend.evidence.repo.mentions.calls import REWRITES
+from torchmend.evidence.repo.mentions.mention import mention_of
 from torchmend.evidence.repo.mentions.python import Module, call_of, occurrences, scope_of
 from torchmend.evidence.repo.python_source import text_of
 from torchmend.knowledge.libraries import all_changes
@@ -64,7 +65,7 @@ class _Name(NamedTuple):
     def mention(self, file: Module, node: Node, mend: Mend | None) -> Mention:
         instead = self.port[1:] if self.port[0] == "=" else self.successor.removeprefix("builtins.")
         mend = mend and mend._replace(risk=mend.risk or RISKS.get(self.use.api, ""))
-        found = self.use.mention(file.spot_of(node), mend, name=self.dotted)
+        found = mention_of(self.use, file.spot_of(node), mend, name=self.dotted)
         return found._replace(instead=instead or found.instead)
 
 

@@ -8,6 +8,7 @@ from functools import cache
 
 from torchmend.evidence.repo.mentions import blas, checks
 from torchmend.evidence.repo.mentions.cpp import CppFile
+from torchmend.evidence.repo.mentions.mention import mention_of
 from torchmend.evidence.repo.texts import File
 from torchmend.knowledge.libraries import all_changes
 from torchmend.knowledge.libraries.schema import Change
@@ -225,7 +226,7 @@ def native_mentions(source: File, defined: Set[str]) -> Iterator[Mention]:
             name = match[0] if match[0].isidentifier() and use.port else use.api
             if header := re.search(r"THC?/[\w./-]+", match[0]):
                 name = header[0]
-            yield use.mention(file.spot(match.start(), match.end()), _mend(file, use, match), name=name)
+            yield mention_of(use, file.spot(match.start(), match.end()), _mend(file, use, match), name=name)
     for use in all_changes():
         for splice in _IDIOMS[use.native_idiom](file) if use.native_idiom else ():
-            yield use.mention(file.spot(splice.start, splice.end), Mend((splice,)))
+            yield mention_of(use, file.spot(splice.start, splice.end), Mend((splice,)))
