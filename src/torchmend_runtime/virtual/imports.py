@@ -6,7 +6,6 @@ import importlib.util
 import linecache
 import os
 import sys
-import types
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any, Optional
 
@@ -16,18 +15,12 @@ from .settings import DECLARED, LIBRARIES, ROOT, STAND_INS
 _NAMES = {*DECLARED, *STAND_INS, *(os.path.basename(path).split(".")[0] for path in LIBRARIES)}
 
 
-def _extensions() -> Any:
+def _native_calls() -> Any:
+    """That module needs torch, which the script may not have imported yet."""
     blame.hand_on(importlib.import_module, "torch")
-    return importlib.import_module(".native_calls", __package__)
+    from . import native_calls
 
-
-class Absent(types.ModuleType):
-    """An extension that is not built, or does not load here. It has whatever is asked of it."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise blame.theirs(AttributeError(name))
-        return _extensions().operator(self.__name__, name, None, True)
+    return native_calls
 
 
 @faults.entries
@@ -36,16 +29,17 @@ class _Loader:
         self._real, self._has_kernels = real, has_kernels
 
     def create_module(self, spec: ModuleSpec) -> Any:
-        extensions = _extensions()
+        native_calls = _native_calls()
         if self._real is not None:
             try:
                 module = blame.hand_on(importlib.util.module_from_spec, self._real)
                 blame.hand_on(self._real.loader.exec_module, module)  # type: ignore[union-attr]
-                return extensions.watched(module, self._has_kernels)
+                return native_calls.watched(module, self._has_kernels)
             except ImportError as error:
                 if not self._has_kernels or "cannot open shared object" not in str(error):
                     raise
-        return Absent(spec.name)  # if it is built, it needs CUDA libraries that only the real machine has
+        # An extension that is built, yet gets here, needs CUDA libraries that only the real machine has.
+        return native_calls.Absent(spec.name)
 
     def exec_module(self, module: Any) -> None:
         pass

@@ -4,10 +4,11 @@ import functools
 import importlib
 import inspect
 import sys
+import types
 from typing import Any
 
 from .. import boot
-from . import cards, faults, imports, rules, tags
+from . import blame, cards, faults, rules, tags
 from .cards import thread
 from .settings import STAND_INS, UNGUARDED
 
@@ -77,6 +78,15 @@ def operator(module: str, name: str, real: Any, has_kernels: bool) -> Any:
     return faults.entry(call)
 
 
+class Absent(types.ModuleType):
+    """An extension that is not built, or does not load here. It has whatever is asked of it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise blame.theirs(AttributeError(name))
+        return operator(self.__name__, name, None, True)
+
+
 def watched(module: Any, has_kernels: bool) -> Any:
     for name, value in list(vars(module).items()):
         if inspect.isbuiltin(value):
@@ -96,7 +106,7 @@ def _loading(load: Any) -> Any:
         if given.get("cuda_sources") or given.get("with_cuda") or any(one.endswith(".cu") for one in files):
             if not given.get("is_python_module", True):
                 raise faults.limit("extension", given["name"], fatal=True)
-            return sys.modules.setdefault(given["name"], imports.Absent(given["name"]))
+            return sys.modules.setdefault(given["name"], Absent(given["name"]))
         module = load(*args, **kwargs)
         return watched(module, False) if inspect.ismodule(module) else module
 
