@@ -194,6 +194,24 @@ def test_the_guard_also_covers_the_caller_that_picks_the_stream(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "struct Go { void operator()(at::Tensor x) { LAUNCH } };",
+        "template <class T> const T& Net<T>::go(at::Tensor x) noexcept(false) { LAUNCH }",
+        'namespace a { extern "C" { const char* s = "显卡 }"; void go(at::Tensor x) { LAUNCH } } }',
+        "Net::Net(at::Tensor x) : size(1), data{2} { LAUNCH }",
+        "REGISTER(a, b)\nEXPORT void go(at::Tensor x) { LAUNCH }",
+        "void go(at::Tensor x\n#ifdef WIDE\n, int n\n#endif\n) { LAUNCH }",
+    ],
+)
+@pytest.mark.parametrize("launch", ["k<<<1, 1>>>();", "k << <1, 1 >> > ();"])
+def test_the_guard_opens_the_body_of_any_kind_of_function(tmp_path, source, launch):
+    kernel = "#include <torch/extension.h>\n" + source.replace("LAUNCH", f"{launch} {CHECK}")
+    fixed = mended(tmp_path, extension(kernel=kernel), target("2xT4")).files["ops/blur.cu"]
+    assert f"{{ const at::OptionalDeviceGuard device_guard(at::device_of(x)); {launch}" in fixed
+
+
 def test_one_card_gets_no_guard(tmp_path):
     assert mended(tmp_path, extension(kernel=UNGUARDED), target("A100")).report.diff == b""
 

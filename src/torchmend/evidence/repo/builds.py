@@ -67,7 +67,7 @@ def _holders(script: PythonFile, flag: ArchFlag, declared: Sequence[_Draft]) -> 
 class Builds:
     def __init__(self, texts: Texts, imports: Imports) -> None:
         self._texts, self._imports = texts, imports
-        self._native = {path: NativeFile(file) for path, file in texts.of_kind("native").items()}
+        self._native = {path: NativeFile(path, file.text) for path, file in texts.of_kind("native").items()}
         self._by_name: dict[str, list[PurePosixPath]] = defaultdict(list)
         for path in self._native:
             self._by_name[path.name].append(path)

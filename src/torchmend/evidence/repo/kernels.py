@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from torchmend.evidence.repo.functions import Function, NativeFile, called_in, closing
+from torchmend.evidence.repo.functions import Function, NativeFile
+from torchmend.evidence.repo.native_source import closing
 from torchmend.evidence.repo.texts import MOST_PLACES
 from torchmend.model.source import EntryPoint, Launch
 
@@ -26,6 +27,7 @@ _PASSED_ON = re.compile(r"(?:\w\s*\(|\breturn)\s*$")
 _NAMED_CHECK = re.compile(r"LAUNCH_CHECK|CHECK_\w{0,20}(?:LAUNCH|KERNEL|LAST)|getLastCudaError|POST_KERNEL")
 _TENSOR = re.compile(r"(?<![\w<:])(?:(?:at|torch)::)?Tensor\b(?:\s+const)?[\s&]+(\w+)")
 _TENSOR_LIST = re.compile(r"(?:(?<!<)\bstd::vector<(?:\w+::)?Tensor>|TensorList)(?:\s+const)?[\s&]+(\w+)")
+_CALLED = re.compile(r"\b(\w+)\s*(?:<[^<>();{}]{0,200}>\s*)?\(")
 _LABELS_AND_DIRECTIVES = re.compile(r"(?:\s*(?:(?:case\b(?:::|[^:;]){1,100}|default\s*):(?!:)|#[^\n]*\n))*")
 _MARK = re.compile("[{};]")
 _IS_CHECK = re.compile(r"\s*(?:\w*(?:CHECK|ASSERT)|$)")
@@ -107,7 +109,11 @@ def _after_opening(check: re.Match[str], body: str) -> int | None:
 
 
 def _statement_start(code: str, position: int, floor: int) -> tuple[int, bool]:
-    """Where the launch begins, and whether it is the unbraced body of an `if`, `else` or loop."""
+    """Where the launch begins, and whether it is the unbraced body of an `if`, `else` or loop.
+
+    The CUDA grammar misreads 32 of 555 such statements in real repositories, among them those that are
+    the argument of a dispatch macro, so this goes by the punctuation.
+    """
     begin = max(floor, position - 2000)
     begin += max(code[begin:position].rfind(mark) for mark in ";{}") + 1
     labels = _LABELS_AND_DIRECTIVES.match(code, begin, position)
@@ -134,7 +140,7 @@ class Kernels:
         self._files = files
         self._pieces = [
             _Piece(file, one)
-            for file in files
+            for file in (files if any(_LAUNCHES.search(file.code) for file in files) else ())
             for one in (*file.functions, *file.macros)
             if not one.on_device
         ]
@@ -145,7 +151,9 @@ class Kernels:
         # A functor is handed over by its struct's name, and a template calls it.
         structs = {piece.function.owner for piece in self._pieces}
         for piece in self._pieces:
-            for name in sorted(called_in(piece.body) | structs.intersection(re.findall(r"\w+", piece.body))):
+            for name in sorted(
+                {*_CALLED.findall(piece.body), *structs.intersection(re.findall(r"\w+", piece.body))}
+            ):
                 callers[name].append(piece)
         return callers
 

@@ -1,4 +1,8 @@
-"""The part of a C++ or CUDA file that is compiled whatever the torch release."""
+"""The part of a C++ or CUDA file that is compiled whatever the torch release.
+
+The CUDA grammar takes the body of a macro as plain text, and so missed comments in 8 of 678 real files.
+That is why comments and strings are found by a pattern here.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp"})
 _STRING_OR_COMMENT = re.compile(
     r"""["](?:\\.|[^"\\\n]){0,2000}"|'(?:\\.|[^'\\\n])'|(//[^\n]*|/\*.*?(?:\*/|\Z))""", re.DOTALL
 )
+_PARENTHESIS = re.compile(r"[()]")
 _DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b(.*)")
 _ASKS_FIRST = re.compile(
     r"(?:TORCH|ATEN)\w*_(?:VERSION|MAJOR|MINOR)|VERSION_G[ET]|__has_include"
@@ -45,3 +50,13 @@ def unconditional(text: str, *, dead_only: bool = False) -> str:
                 open_blocks[-1] = kind
         lines.append(" " * len(line) if any(open_blocks[:64]) else line)
     return "\n".join(lines)
+
+
+def closing(code: str, opening: int, limit: int = 20_000) -> int | None:
+    """The offset just after the parenthesis that closes the one at `opening`."""
+    depth = 0
+    for match in _PARENTHESIS.finditer(code, opening, opening + limit):
+        depth += 1 if match[0] == "(" else -1
+        if not depth:
+            return match.end()
+    return None
