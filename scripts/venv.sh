@@ -1,5 +1,7 @@
-# Sourced by the other scripts. `ensure_venv EXTRAS` makes .venv and installs the project into it,
-# again only when pyproject.toml or the Chinese catalogue, which the install compiles, has changed.
+# Sourced by the other scripts. `ensure_venv EXTRAS` makes .venv and installs the project into it, at the
+# versions in requirements.lock. pip reads that file as constraints, so a CPU build of torch brings none of
+# the CUDA packages that are pinned there. The install is repeated only when pyproject.toml, the lock file or
+# the Chinese catalogue, which the install compiles, has changed.
 root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
 
 ensure_venv() {
@@ -18,12 +20,12 @@ ensure_venv() {
         "$python" -m venv "$root/.venv" || { rm -rf "$root/.venv"; exit 2; }
     fi
     stamp="$root/.venv/installed$1"
-    catalogue="$root/src/torchmend/i18n/zh.po"
-    if ! cmp -s "$root/pyproject.toml" "$stamp" || ! cmp -s "$catalogue" "$stamp.po"; then
+    inputs=$(cd "$root" && cksum pyproject.toml requirements.lock src/torchmend/i18n/zh.po)
+    if [ "$inputs" != "$(cat "$stamp" 2>/dev/null)" ]; then
         echo "installing into .venv ..." >&2
-        "$root/.venv/bin/python" -m pip install --disable-pip-version-check -qq -e "$root$1" >&2 || exit 2
+        "$root/.venv/bin/python" -m pip install --disable-pip-version-check -qq \
+            --constraint "$root/requirements.lock" --editable "$root$1" >&2 || exit 2
         "$root/.venv/bin/python" -m compileall -q "$root/src" >&2 # in case PYTHONDONTWRITEBYTECODE is set
-        cp "$root/pyproject.toml" "$stamp"
-        cp "$catalogue" "$stamp.po"
+        echo "$inputs" >"$stamp"
     fi
 }

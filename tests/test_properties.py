@@ -45,6 +45,7 @@ def test_prefixes_wrapping_and_line_ends_keep_the_cause(log, prefixes, wrap, wid
     assert cause_of(text.replace("\n", end)) == cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dress", DRESSES)
 def test_pasted_shapes_keep_the_cause(dress):
     assert [
@@ -52,6 +53,7 @@ def test_pasted_shapes_keep_the_cause(dress):
     ] == []
 
 
+@pytest.mark.slow
 def test_a_failure_is_found_in_the_middle_of_a_long_log(monkeypatch):
     """Far into a log, only lines near an anchor are looked at; every example must hold one."""
     monkeypatch.setattr("torchmend.evidence.logs.excerpt._CAREFUL", 0)

@@ -27,6 +27,7 @@ def repair(labels, out):
     return report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exists", [False, True], ids=["new", "empty"])
 @pytest.mark.parametrize("blows", ["SIGKILL", "SIGTERM SIGINT SIGHUP SIGUSR1", FULL_DISK])
 def test_a_blow_at_any_step_leaves_all_or_nothing(labels, tmp_path, blows, exists):

@@ -136,6 +136,7 @@ def leaves(value, path=()):
             yield from leaves(value[key], (*path, key))
 
 
+@pytest.mark.slow
 def test_any_edit_is_refused_or_judged_without_a_crash(saved):
     original = json.loads(saved.read_text())
     values = st.sampled_from(

@@ -40,6 +40,7 @@ def wheel(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_packages_land_in_the_new_environment_and_nowhere_else(tmp_path, wheel, monkeypatch, capfd):
     monkeypatch.setenv("PIP_TARGET", str(tmp_path / "elsewhere"))
     heard = []

@@ -97,6 +97,7 @@ def errors(machine: Machine):
     ]
 
 
+@pytest.mark.slow
 def test_every_card_gets_a_plan_that_passes_unless_no_build_has_its_code():
     for gpu in CARDS:
         facts = Facts(gpus=(gpu,), system="linux", machine=machine_of(Facts(gpus=(gpu,))))
@@ -140,6 +141,7 @@ projects = st.none() | st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(machines, projects)
 def test_a_plan_passes_and_a_way_out_leads_to_one(facts, project):

@@ -8,6 +8,8 @@ import pytest
 from programs.machine import SECOND_GROUP, USER
 from sandbox_kit import MACHINES, World, changes
 
+pytestmark = pytest.mark.slow
+
 FILES = {"runs/a/best.pth": "weights", "runs/b/log.txt": "b", "train.log": "history\n", "old.txt": "old"}
 
 

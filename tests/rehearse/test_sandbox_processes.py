@@ -14,6 +14,8 @@ from namespaces import isolated
 from rehearsal_kit import PROGRAMS, free_port, installed_python, launcher
 from sandbox_kit import MACHINES, World
 
+pytestmark = pytest.mark.slow
+
 REPORTS_ITS_HOOK = "import sys; print('_torchmend_runtime.virtual' in sys.modules)"
 
 

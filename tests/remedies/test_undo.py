@@ -69,6 +69,7 @@ def test_an_apply_keeps_modes_and_owners_and_its_undo_is_exact(root):
     assert (state(root), undo_latest(root)) == (before, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("undoing", [False, True], ids=["apply", "undo"])
 @pytest.mark.parametrize("blows", ["SIGKILL", "SIGTERM SIGINT SIGHUP SIGUSR1", FULL_DISK])
 def test_a_blow_at_any_step_can_be_recovered_from(tmp_path, blows, undoing):

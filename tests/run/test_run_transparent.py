@@ -19,6 +19,8 @@ from torchmend.launch.interpreter import interpreter_of
 
 TREE = """
 import os, subprocess, sys, time
+
+pytestmark = pytest.mark.slow
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
 print(os.getpid(), child.pid, flush=True)
 time.sleep(600)
