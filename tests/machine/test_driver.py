@@ -9,6 +9,7 @@ from torchmend.evidence.machine.driver import DriverQuestion
 from torchmend.evidence.machine.host import read_host
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Certainty
+from torchmend.model.machine import Card, Host
 
 SMI = """
 cards = {cards!r}
@@ -47,7 +48,7 @@ def test_nvml_gives_cards_and_driver(plug_in):
         2,
         "NVML",
     )
-    assert driver.cards[1][1:] == (16384, None, "exclusive", 2, 5, False, None)
+    assert driver.cards[1] == Card(facts.gpus[1], 16384, None, "exclusive", 2, 5)
 
 
 def test_the_driver_outranks_the_tables_and_they_stand_in_for_it(plug_in):
@@ -189,8 +190,8 @@ def test_the_host_is_read_from_its_files(tmp_path):
         "sys/bus/pci/devices/0000:01:00.1/vendor": "0x10de\n",
         "sys/bus/pci/devices/0000:01:00.1/class": "0x040300\n",  # the card's audio function
     }
-    assert read_host(tmp_path) == (None, False, False, None, None)
+    assert read_host(tmp_path) == Host()
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert read_host(tmp_path) == ("docker", True, False, 1, None)
+    assert read_host(tmp_path) == Host("docker", wsl=True, pci_cards=1)

@@ -15,6 +15,7 @@ from torchmend.evidence.machine import search
 from torchmend.evidence.machine.probe import probe
 from torchmend.evidence.machine.toolchain import compiler_of
 from torchmend.model.errors import InputError
+from torchmend.model.machine import Environment, Record, Tool
 
 
 def read(env, repo=None):
@@ -35,7 +36,7 @@ def test_an_environment_is_named_by_folder_interpreter_or_path(env, monkeypatch)
             "2.1.0",
             "11.8",
         )
-        assert machine.environment == (str(env.root / "bin/python"), "venv", True, True)
+        assert machine.environment == Environment(str(env.root / "bin/python"), "venv", True, True)
 
 
 def test_none_of_the_environments_code_runs(env, tmp_path, monkeypatch):
@@ -165,7 +166,7 @@ def test_edits_are_found_even_at_the_same_size_and_time(env):
     before = (env.site / "torch/a.py").stat()
     os.utime(env.write("torch/a.py", "x = 2\n"), ns=(before.st_atime_ns, before.st_mtime_ns))
     (env.site / "torch/b.py").unlink()
-    assert read(env).torch.record == (4, ("torch/a.py",), ("torch/b.py",))
+    assert read(env).torch.record == Record(4, ("torch/a.py",), ("torch/b.py",))
 
 
 def test_symbols_are_looked_up_in_torch_and_beside_the_extension(env):
@@ -287,4 +288,4 @@ def test_cuda_home_outranks_path(env, program, tmp_path, monkeypatch):
     ],
 )
 def test_compilers_are_told_by_their_banners(banner, expected):
-    assert compiler_of("cc", banner)[1:] == expected
+    assert compiler_of("cc", banner) == Tool("cc", *expected)

@@ -118,7 +118,7 @@ def test_a_seat_from_each_launcher():
         "MASTER_PORT": "29500",
         "TORCHELASTIC_RUN_ID": "x",
     }
-    assert seat_in(srun | torchrun)[:6] == (2, 4, 0, None, "h", 30509)
+    assert seat_in(srun | torchrun) == Seat(2, 4, 0, None, "h", 30509, ("g3", "g4"))
     assert (
         seat_in({}).world
         == seat_in({"SLURM_PROCID": "0", "SLURM_NTASKS": "8", "SLURM_JOB_NODELIST": "g1"}).world

@@ -16,7 +16,7 @@ from torchmend.launch.folder import host
 from torchmend.launch.load import LoadWatch
 from torchmend.launch.memory import MemoryWatch
 from torchmend.model.job import RUN_MARKER, JobEvent
-from torchmend.model.run import Load, Record, Vitals
+from torchmend.model.run import Load, Memory, Record, Vitals
 
 TORCH = "/env/lib/python3.11/site-packages/torch"
 GIB = 1 << 30
@@ -179,7 +179,7 @@ def test_kills_are_counted_in_either_kind_of_control_group(tmp_path, listed, fol
     (group / count).write_text("oom_kill_disable 0\noom 5\noom_kill 2\n")
     watch = MemoryWatch(tmp_path)
     (group / count).write_text("oom_kill_disable 0\noom 9\noom_kill 3\n")
-    assert watch.seen()[:4] == (1, None, GIB, None)
+    assert watch.seen() == Memory(own_oom_kills=1, limit=GIB)
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def run_report(
         notes=(*(report.notes if has_failed else ()), *_notes(run), *figures),
         private_names=(*report.private_names, *privacy.private_names(), *sorted(hosts)),
         folder=run.folder,
-        status=status and (128 + status.signal if status.signal else status.code),
+        status=(128 + status.signal if status.signal else status.code) if status else None,
         pace=speed,
         doubt=_doubt(run, report.findings),
     )

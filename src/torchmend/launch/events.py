@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from torchmend.evidence.logs.tracebacks import is_library
 from torchmend.model.errors import InputError
@@ -24,19 +27,18 @@ def frame(path: str, line: int | None, function: str, code: str = "") -> Frame:
     )
 
 
+class _Frame(msgspec.Struct):
+    path: str
+    line: int | None
+    function: str
+    code: str
+
+
 def _event(record: dict[str, Any]) -> JobEvent:
-    return JobEvent(
-        kind=str(record["kind"]),
-        time=float(record["time"]),
-        host=printable(record["host"]),
-        pid=int(record["pid"]),
-        rank=None if record["rank"] is None else int(record["rank"]),
-        frames=tuple(
-            frame(one["path"], int(one["line"] or 0) or None, one["function"], one["code"])
-            for one in record["frames"]
-        ),
-        values=dict(hide_in(record["values"])),
-    )
+    saved = msgspec.convert(record.pop("frames"), list[_Frame])
+    frames = tuple(frame(one.path, one.line or None, one.function, one.code) for one in saved)
+    event = msgspec.convert(record, JobEvent)
+    return replace(event, host=printable(event.host), frames=frames, values=hide_in(event.values))
 
 
 class EventReader:
@@ -67,7 +69,7 @@ class EventReader:
                     events.append(_event(record))
                 except InputError:
                     raise
-                except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+                except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError):
                     if not line.endswith(b"\n") and len(line) < _LONGEST:
                         return  # still being written
                     self.damaged += bool(line.strip())
@@ -77,7 +79,6 @@ class EventReader:
 def line_of(event: JobEvent) -> bytes:
     """The event as the runtime would have written it."""
     frames = [
-        {"path": one.path, "line": one.line, "function": one.function, "code": hide(one.code)}
-        for one in event.frames
+        msgspec.to_builtins(_Frame(one.path, one.line, one.function, hide(one.code))) for one in event.frames
     ]
     return json.dumps({"version": VERSION, **vars(event), "frames": frames}).encode() + b"\n"

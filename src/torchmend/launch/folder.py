@@ -130,7 +130,7 @@ class RunFolder:
     def record(self, kind: str, values: object = None, frames: tuple[Frame, ...] = (), **where: Any) -> None:  # noqa: ANN401
         """Adds an event. It is ours and of now, unless `where` gives other fields of a JobEvent."""
         fields = {"time": time.time(), "host": host(), "pid": os.getpid(), **where}
-        encoded: Any = secrets.hide_in(codec.encode(values, str) or {})
+        encoded = secrets.hide_in(codec.encode(values or {}))
         self.own.append(event := JobEvent(kind=kind, frames=frames, values=encoded, **fields))
         if self.events:
             with contextlib.suppress(OSError):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import subprocess
 import threading
 from collections import deque
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import IO
+
+import msgspec
 
 from torchmend.evidence.machine import nvml
 from torchmend.launch.folder import host
@@ -19,12 +20,24 @@ _KEPT = 2000  # samples: about the last hour
 _TAKEN_MIB = 200  # less than any CUDA context
 
 
+class _Card(msgspec.Struct):
+    used: int
+    total: int
+    percent: int | None
+    pids: list[int]
+
+
+class _Sample(msgspec.Struct):
+    time: float
+    cards: list[_Card | None]
+
+
 class LoadWatch:
     """Start it before the job takes a card. Without a driver its child ends at once, and there is no load."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Any] | None = None
-        self._samples: deque[dict[str, Any]] = deque(maxlen=_KEPT)
+        self._first: _Sample | None = None
+        self._samples: deque[_Sample] = deque(maxlen=_KEPT)
         self._child: subprocess.Popen[bytes] | None = None
         with contextlib.suppress(OSError):
             self._child = subprocess.Popen(
@@ -36,20 +49,20 @@ class LoadWatch:
             )
             threading.Thread(target=self._listen, args=[self._child.stdout], daemon=True).start()
 
-    def _listen(self, lines: Any) -> None:  # noqa: ANN401
+    def _listen(self, lines: IO[bytes]) -> None:
         with lines:
             for line in lines:
-                with contextlib.suppress(ValueError):  # the library prints its own warnings
-                    self._samples.append(json.loads(line))
+                with contextlib.suppress(msgspec.DecodeError):  # the library prints its own warnings
+                    self._samples.append(msgspec.json.decode(line, type=_Sample))
                     self._first = self._first or self._samples[0]
 
-    def _ours(self, samples: Sequence[dict[str, Any]], pids: set[int]) -> set[int]:
+    def _ours(self, samples: Sequence[_Sample], pids: set[int]) -> set[int]:
         """By process. In a container, where NVML gives other numbers, the idle cards that then filled up."""
-        cards = [(at, card) for sample in samples for at, card in enumerate(sample["cards"]) if card]
-        before = dict(enumerate(self._first["cards"] if self._first else ()))
-        idle = {at: card["used"] for at, card in before.items() if card and not card["pids"]}
-        return {at for at, card in cards if pids.intersection(card["pids"])} or {
-            at for at, card in cards if at in idle and card["used"] > idle[at] + _TAKEN_MIB
+        cards = [(at, card) for sample in samples for at, card in enumerate(sample.cards) if card]
+        before = dict(enumerate(self._first.cards if self._first else ()))
+        idle = {at: card.used for at, card in before.items() if card and not card.pids}
+        return {at for at, card in cards if pids.intersection(card.pids)} or {
+            at for at, card in cards if at in idle and card.used > idle[at] + _TAKEN_MIB
         }
 
     def seen(self, processes: Sequence[Process]) -> Load | None:
@@ -59,14 +72,14 @@ class LoadWatch:
             return None
         end = max(one.data.stepped_at for one in local)
         start = end - max(one.data.timed_seconds for one in local)
-        samples = [sample for sample in self._samples.copy() if start <= sample["time"] <= end]
+        samples = [sample for sample in self._samples.copy() if start <= sample.time <= end]
         ours = self._ours(samples, {one.event.pid for one in local})
-        cards = [card for sample in samples for at, card in enumerate(sample["cards"]) if card and at in ours]
+        cards = [card for sample in samples for at, card in enumerate(sample.cards) if card and at in ours]
         if len(samples) < 3 or not cards:
             return None
-        percents = [card["percent"] for card in cards if card["percent"] is not None]
-        fullest = min(cards, key=lambda card: card["total"] - card["used"])
-        return Load(len(ours), fmean(percents) if percents else None, fullest["used"], fullest["total"])
+        percents = [card.percent for card in cards if card.percent is not None]
+        fullest = min(cards, key=lambda card: card.total - card.used)
+        return Load(len(ours), fmean(percents) if percents else None, fullest.used, fullest.total)
 
     def stop(self) -> None:
         if self._child and self._child.stdin:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from torchmend.evidence.machine import codec
 from torchmend.evidence.machine.files import text_of
@@ -21,6 +22,10 @@ from torchmend.model.text import Text
 T = TypeVar("T")
 
 
+class _Marker(msgspec.Struct):
+    run: int
+
+
 class _Sorter:
     """Takes events out by kind. One whose values are not what its kind promises counts as damaged."""
 
@@ -32,11 +37,9 @@ class _Sorter:
 
     def take(self, shape: type[T], *kinds: str) -> tuple[Record[T], ...]:
         records = []
-        fields: Any = getattr(shape, "_fields")  # noqa: B009 - no type says "any NamedTuple"
         for event in (event for kind in kinds for event in self.left.pop(kind, ())):
-            known = {name: value for name, value in event.values.items() if name in fields}
             try:
-                records.append(Record(event, codec.decode(shape, known)))
+                records.append(Record(event, codec.decode(shape, event.values)))
             except codec.MismatchError:
                 self.damaged += 1
         return tuple(sorted(records, key=lambda record: record.event.time))
@@ -48,8 +51,8 @@ def pulses(events: Path | None) -> tuple[run.Process, ...]:
 
 def _require_format(folder: Path) -> None:
     try:
-        found = json.loads(text_of(folder / RUN_MARKER))["run"]
-    except (ValueError, TypeError, KeyError, RecursionError):
+        found = msgspec.json.decode(text_of(folder / RUN_MARKER), type=_Marker).run
+    except (msgspec.DecodeError, RecursionError):
         return  # a full disk can leave it empty, and each event carries a version of its own
     if found != layout.FORMAT:
         raise InputError(Text("{path} was written by a newer torchmend", path=folder))

@@ -69,16 +69,15 @@ def _decoded(said: dict[str, Any]) -> Gathered:
     members = []
     for one in said.get("members", ()):
         with contextlib.suppress(codec.MismatchError):
-            members.append(codec.decode(Member, {name: one[name] for name in Member._fields if name in one}))
-    rest: Gathered = codec.decode(Gathered, {**said, "members": []})
-    return rest._replace(members=tuple(members))
+            members.append(codec.decode(Member, one))
+    return codec.decode(Gathered, {**said, "members": []})._replace(members=tuple(members))
 
 
 def roll_call(seat: Seat, python: str, backend: str | None, start: float, seconds: float) -> Gathered:
     """Has no members on a rank that has reported to rank 0. Returns within `seconds` of the time `start`."""
     end = start + seconds - _RESERVE
     settings = {
-        **seat._asdict(),
+        **codec.encode(seat),
         "own": _own(seat),
         "python": python,
         "backend": backend,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from torchmend.model.findings import Report
+from torchmend.model.stored import Stored
 
 
-class Seat(NamedTuple):
+class Seat(Stored, frozen=True):
     """This process's place in the job, as the launcher gave it."""
 
     rank: int
@@ -22,12 +22,12 @@ class Seat(NamedTuple):
     nodes: tuple[str, ...] = ()  # all their names, where Slurm lists them
 
 
-class Link(NamedTuple):
+class Link(Stored, frozen=True):
     peer: int
     seconds: float
 
 
-class Member(NamedTuple):
+class Member(Stored, frozen=True):
     rank: int
     host: str
     node: str  # tells apart machines and containers of one name
@@ -55,7 +55,7 @@ class Member(NamedTuple):
     links: tuple[Link, ...] = ()
 
 
-class Gathered(NamedTuple):
+class Gathered(Stored, frozen=True):
     """By rank 0, or by a rank that could not reach it."""
 
     members: tuple[Member, ...] = ()

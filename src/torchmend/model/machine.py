@@ -6,16 +6,17 @@ older snapshots still load.
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from torchmend.model.facts import Facts, Gpu
+from torchmend.model.stored import Stored
 
 DriverState = Literal["ready", "no-cards", "absent", "not-loaded", "mismatch", "denied", "hung", "failed"]
 Place = Literal["package", "repository", "jit"]
 Problem = Literal["truncated", "corrupt", "unreadable", "missing"]
 
 
-class Card(NamedTuple):
+class Card(Stored, frozen=True):
     """A card as the driver describes it. None means that the driver did not say."""
 
     gpu: Gpu
@@ -28,7 +29,7 @@ class Card(NamedTuple):
     mig_memory_mib: int | None = None  # of the instance that a process would get
 
 
-class Selection(NamedTuple):
+class Selection(Stored, frozen=True):
     """What CUDA_VISIBLE_DEVICES leaves visible."""
 
     cards: tuple[int, ...] = ()  # positions in `Driver.cards`, once for each CUDA device
@@ -37,7 +38,7 @@ class Selection(NamedTuple):
     certain: bool = True  # False when CUDA may number unlike cards in another order than the driver
 
 
-class Driver(NamedTuple):
+class Driver(Stored, frozen=True):
     state: DriverState
     source: str  # NVML or nvidia-smi
     message: str = ""  # the source's own words, when the state is not ready
@@ -46,7 +47,7 @@ class Driver(NamedTuple):
     waited: float | None = None  # seconds, when it hung
 
 
-class Host(NamedTuple):
+class Host(Stored, frozen=True):
     container: str | None = None  # docker, podman, kubernetes, apptainer or the like
     wsl: bool = False
     slurm: bool = False  # Slurm is installed, and this is not one of its jobs
@@ -54,20 +55,20 @@ class Host(NamedTuple):
     shm_bytes: int | None = None
 
 
-class Environment(NamedTuple):
+class Environment(Stored, frozen=True):
     python: str  # the interpreter, or the folder when it has none
     kind: Literal["venv", "uv", "conda", "system"] = "system"
     started: bool = True  # False: the interpreter cannot run here, so its folders were read instead
     on_path: bool = False  # a plain `python` starts it
 
 
-class Tool(NamedTuple):
+class Tool(Stored, frozen=True):
     path: str
     version: str | None = None  # None: it did not run, or said something else
     family: str = ""  # of a host compiler: gcc, clang or msvc
 
 
-class Code(NamedTuple):
+class Code(Stored, frozen=True):
     """The GPU code in one library. Targets are spelled as torch lists them: sm_86, compute_90."""
 
     targets: tuple[str, ...] = ()  # of the library's own kernels
@@ -75,7 +76,7 @@ class Code(NamedTuple):
     ptx_isa: str | None = None
 
 
-class Extension(NamedTuple):
+class Extension(Stored, frozen=True):
     """A library outside torch that links to torch, holds GPU code or cannot be read."""
 
     path: str
@@ -92,12 +93,12 @@ class Extension(NamedTuple):
     damage: Problem | None = None
 
 
-class MissingLibrary(NamedTuple):
+class MissingLibrary(Stored, frozen=True):
     name: str
     needed_by: str
 
 
-class Shadow(NamedTuple):
+class Shadow(Stored, frozen=True):
     """The loader takes `loaded` in place of the environment's own copy."""
 
     loaded: str
@@ -106,12 +107,12 @@ class Shadow(NamedTuple):
     lacks: tuple[str, ...] = ()  # symbols that are needed, and that only the own copy has
 
 
-class Damage(NamedTuple):
+class Damage(Stored, frozen=True):
     path: str
     problem: Problem
 
 
-class Record(NamedTuple):
+class Record(Stored, frozen=True):
     """torch's Python files against the hashes that its installer wrote down."""
 
     checked: int
@@ -119,13 +120,13 @@ class Record(NamedTuple):
     missing: tuple[str, ...] = ()
 
 
-class TorchCopy(NamedTuple):
+class TorchCopy(Stored, frozen=True):
     path: str
     version: str | None = None
     in_environment: bool = True  # False in the user's site folder, on PYTHONPATH and the like
 
 
-class Torch(NamedTuple):
+class Torch(Stored, frozen=True):
     """The torch that `import torch` finds."""
 
     copy: TorchCopy
@@ -141,7 +142,7 @@ class Torch(NamedTuple):
     record: Record | None = None
 
 
-class Companion(NamedTuple):
+class Companion(Stored, frozen=True):
     """A package that is released for particular builds of torch."""
 
     name: str
@@ -151,7 +152,7 @@ class Companion(NamedTuple):
     compiled: bool = False
 
 
-class Use(NamedTuple):
+class Use(Stored, frozen=True):
     """A line of an installed package that needs something which a later release took away."""
 
     api: str  # as the table of removed APIs names it
@@ -160,12 +161,12 @@ class Use(NamedTuple):
     line: int
 
 
-class Repository(NamedTuple):
+class Repository(Stored, frozen=True):
     path: str
     cuda_sources: tuple[str, ...] = ()  # the first few `.cu` files
 
 
-class Trial(NamedTuple):
+class Trial(Stored, frozen=True):
     """A matmul, a convolution and their backward, run on one device."""
 
     device: str
@@ -175,7 +176,7 @@ class Trial(NamedTuple):
     output: str = ""
 
 
-class Machine(NamedTuple):
+class Machine(Stored, frozen=True):
     facts: Facts
     environment: Environment
     host: Host = Host()

@@ -1,21 +1,22 @@
 """What is recorded of a watched run. docs/run.md describes the folder that holds it.
 
-Each NamedTuple is the `values` of one kind of event. A new field needs a default, so that older folders
+Each `Stored` class is the `values` of one kind of event. A new field needs a default, so that older folders
 still load.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from torchmend.model.findings import Report
 from torchmend.model.job import JobEvent
+from torchmend.model.stored import Stored
 
 T = TypeVar("T")
 
 
-class Started(NamedTuple):
+class Started(Stored, frozen=True):
     """By the torchmend that started the command. Under srun there is one for each task."""
 
     command: tuple[str, ...]
@@ -24,7 +25,7 @@ class Started(NamedTuple):
     total_steps: int | None = None
 
 
-class Vitals(NamedTuple):
+class Vitals(Stored, frozen=True):
     """By each process that imports torch, every second or two. An idle one adds its stack."""
 
     parent: int = 0
@@ -52,13 +53,13 @@ class Vitals(NamedTuple):
     workers: int | None = None
 
 
-class Uncaught(NamedTuple):
+class Uncaught(Stored, frozen=True):
     type: str
     message: str
     output: str  # the traceback as Python prints it
 
 
-class Status(NamedTuple):
+class Status(Stored, frozen=True):
     """Of the process `child`, as its parent saw it. One of `code` and `signal` is set."""
 
     child: int
@@ -66,18 +67,18 @@ class Status(NamedTuple):
     signal: int | None = None
 
 
-class Crash(NamedTuple):
+class Crash(Stored, frozen=True):
     name: str  # SIGSEGV
 
 
-class Hang(NamedTuple):
+class Hang(Stored, frozen=True):
     """Each process's `Vitals` follow, as `stalled` events with the same time."""
 
     seconds: float
     stopped: bool = False
 
 
-class Memory(NamedTuple):
+class Memory(Stored, frozen=True):
     """The machine's, while the command ran. None: this system does not say."""
 
     own_oom_kills: int | None = None  # in the command's control group
@@ -88,13 +89,13 @@ class Memory(NamedTuple):
     shm_least_free: int | None = None
 
 
-class Ended(NamedTuple):
+class Ended(Stored, frozen=True):
     status: Status
     memory: Memory = Memory()
     interrupted_at: float | None = None  # when we were signalled, or stopped the command
 
 
-class Load(NamedTuple):
+class Load(Stored, frozen=True):
     """Of the cards that the job uses on one node, while it made steps."""
 
     cards: int
@@ -103,7 +104,7 @@ class Load(NamedTuple):
     total_mib: int
 
 
-class OperatorCall(NamedTuple):
+class OperatorCall(Stored, frozen=True):
     operator: str
     cards: tuple[int, ...]
     current: int

@@ -9,11 +9,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
@@ -21,7 +22,6 @@ from torchmend.model.text import Text
 from torchmend.remedies import swap
 
 FOLDER = ".torchmend"
-_FORMAT = 1
 _NAME = re.compile(r"undo-([1-9][0-9]{0,17})\.(draft|unfinished|json|patch)")
 _IGNORE_ALL = b"*\n"
 
@@ -35,48 +35,44 @@ class Record:
     folders: tuple[str, ...] = ()  # that the apply made
 
 
+_Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
+
+
+class _File(msgspec.Struct):
+    path: str
+    before: bytes | None
+    after: bytes | None
+    access: tuple[_Id, _Id, _Id] | None  # the mode, the owner and the group
+
+
+class _Saved(msgspec.Struct):
+    undo: Literal[1]  # the version of the format
+    files: list[_File]
+    folders: tuple[str, ...]
+
+
 def _encoded(record: Record) -> bytes:
+    """`json` writes the text, as msgspec refuses the lone surrogates that stand for odd bytes in a path."""
     files = [
-        {
-            "path": edit.path,
-            "before": None if edit.before is None else b64encode(edit.before).decode(),
-            "after": None if edit.after is None else b64encode(edit.after).decode(),
-            "access": access and [access.mode, access.uid, access.gid],
-        }
-        for edit, access in zip(record.edits, record.access, strict=True)
+        _File(edit.path, edit.before, edit.after, (who.mode, who.uid, who.gid) if who else None)
+        for edit, who in zip(record.edits, record.access, strict=True)
     ]
-    return json.dumps({"undo": _FORMAT, "files": files, "folders": record.folders}, indent=1).encode()
+    return json.dumps(msgspec.to_builtins(_Saved(1, files, record.folders)), indent=1).encode()
 
 
-def _path(value: object) -> str:
-    if not isinstance(value, str) or b"\0" in os.fsencode(value) or {"", "."} & set(value.split("/")):
-        raise ValueError(value)
-    return value
-
-
-def _access(numbers: list[int] | None) -> swap.Access | None:
-    if numbers is None:
-        return None
-    if not all(isinstance(number, int) and 0 <= number < 1 << 32 for number in numbers):
-        raise ValueError(numbers)
-    mode, uid, gid = numbers
-    return swap.Access(mode & 0o777, uid, gid)  # never set-user-id
-
-
-def _decoded(data: dict[str, Any]) -> Record:
-    def content(text: str | None) -> bytes | None:
-        return None if text is None else b64decode(text, validate=True)
-
-    files = data["files"]
-    edits = tuple(Edit(_path(one["path"]), content(one["before"]), content(one["after"])) for one in files)
-    folders = tuple(map(_path, data["folders"]))
+def _decoded(data: bytes) -> Record:
+    saved = msgspec.convert(json.loads(data), _Saved)
+    paths = {one.path for one in saved.files}
     if (
-        data["undo"] != _FORMAT
-        or len({edit.path for edit in edits}) < len(edits)
-        or not all(any(edit.path.startswith(f"{folder}/") for edit in edits) for folder in folders)
+        len(paths) < len(saved.files)
+        or any(b"\0" in os.fsencode(path) or {"", "."} & set(path.split("/")) for path in paths)
+        or not all(any(path.startswith(f"{folder}/") for path in paths) for folder in saved.folders)
     ):
-        raise ValueError(data)
-    return Record(edits, tuple(_access(one["access"]) for one in files), folders)
+        raise ValueError(paths)
+    edits = tuple(Edit(one.path, one.before, one.after) for one in saved.files)
+    # A record never grants set-user-id.
+    access = tuple(one.access and swap.Access(one.access[0] & 0o777, *one.access[1:]) for one in saved.files)
+    return Record(edits, access, saved.folders)
 
 
 @dataclass(frozen=True, order=True)
@@ -106,9 +102,9 @@ class Entry:
     def read(self) -> Record:
         if self.ending == "draft":  # no file changes before the record is whole
             return Record()
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
+        with suppress(ValueError, RecursionError, msgspec.ValidationError):
             if self.path.is_file() and not self.path.is_symlink():
-                return _decoded(json.loads(self.path.read_bytes()))
+                return _decoded(self.path.read_bytes())
         raise InputError(
             Text("`{path}` is not a record that this torchmend can read; nothing was changed", path=self.path)
         )

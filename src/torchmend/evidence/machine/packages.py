@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,15 +21,25 @@ class Distribution(NamedTuple):
     version: str
     info: Path  # its .dist-info or .egg-info
 
-    def metadata(self) -> str:
-        names = ("METADATA", "PKG-INFO", "EGG-INFO/PKG-INFO", "")
-        return next((text_of(self.info / name) for name in names if is_file(self.info / name)), "")
+    def field(self, name: str) -> list[str]:
+        """The values of one field of its metadata."""
+        from importlib.metadata import Distribution  # The import takes 12 ms, and most checks need no field.
+
+        folder = self.info / "EGG-INFO" if self.info.suffix == ".egg" else self.info
+        try:
+            return Distribution.at(folder).metadata.get_all(name) or []
+        except (OSError, ValueError, TypeError):  # The metadata is missing, or is not UTF-8.
+            return []
 
     def requirement_on(self, name: str) -> str | None:
         """The versions of `name` that it asks for on every platform, such as `==2.1.0`."""
-        pattern = rf"^Requires-Dist: *{name} *\(?([<>=!~][^;()\n]*)\)? *$"
-        match = re.search(pattern, self.metadata(), re.MULTILINE)
-        return match[1].replace(" ", "") if match else None
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        for line in self.field("Requires-Dist"):
+            with suppress(InvalidRequirement):
+                if (wanted := Requirement(line)).name == name and wanted.specifier and not wanted.marker:
+                    return str(wanted.specifier)
+        return None
 
     def editable_source(self) -> Path | None:
         """The source folder of an editable install that is imported through a hook."""
@@ -43,7 +54,10 @@ class Distribution(NamedTuple):
 
 
 def distributions(import_path: Iterable[Path]) -> list[Distribution]:
-    """In the order of the path. pip's `~orch` leftovers are not importable, and are left out."""
+    """In the order of the path. pip's `~orch` leftovers are not importable, and are left out.
+
+    Folder names give 33 names and versions in 0.3 ms, where importlib.metadata needs 23 ms with its import.
+    """
     return [one for folder in import_path for one in _in_folder(folder)]
 
 
@@ -51,10 +65,8 @@ def _in_folder(folder: Path) -> Iterator[Distribution]:
     for name in names_in(folder):
         if name.endswith(("-info", ".egg")) and (match := _FOLDER.fullmatch(name)):
             one = Distribution(match[1].lower().replace(".", "_"), match[2] or "", folder / name)
-            if not one.version and (said := re.search(r"^Version: *(\S+)", one.metadata(), re.MULTILINE)):
-                one = one._replace(version=said[1])
-            if one.version:
-                yield one._replace(version=printable(one.version))
+            if version := one.version or "".join(one.field("Version")[:1]):
+                yield one._replace(version=printable(version))
 
 
 def conda_packages(prefix: Path) -> dict[str, str]:

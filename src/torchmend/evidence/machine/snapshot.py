@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from torchmend._version import __version__
 from torchmend.evidence.machine import codec, privacy
+from torchmend.model.charset import decode
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.machine import Machine
@@ -20,9 +23,7 @@ _LARGEST = 16 << 20
 def dumps(machine: Machine) -> str:
     """ASCII only, so that no shell's redirection can garble it."""
     head = {"snapshot": FORMAT, "torchmend": __version__}
-    body = codec.encode(machine, privacy.anonymiser())
-    assert isinstance(body, dict)
-    return json.dumps(head | body, indent=1) + "\n"
+    return json.dumps(head | codec.encode(machine, privacy.anonymiser()), indent=1) + "\n"
 
 
 def load(path: str) -> Machine:
@@ -39,8 +40,8 @@ def load(path: str) -> Machine:
 def loads(data: bytes, name: str = "snapshot") -> Machine:
     """Takes UTF-8, and the UTF-16 that PowerShell writes."""
     try:
-        machine: Machine = codec.decode(Machine, _body(data))
-        _cross_check(machine)
+        machine = codec.decode(Machine, body := _body(data))
+        _cross_check(machine, body)
     except codec.MismatchError as error:
         raise InputError(
             Text(
@@ -64,12 +65,12 @@ def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
 def _body(data: bytes) -> dict[str, object]:
     if len(data) > _LARGEST:
         raise codec.MismatchError(Text("it is far too large"))
-    if not data.strip():
+    if not (text := decode(data)).strip():
         raise codec.MismatchError(Text("it is empty"))
-    if fenced := re.fullmatch(rb"```\w*(\r?\n.*)```", data.strip(), re.DOTALL):  # copied from a bug report
-        data = fenced[1]
+    if fenced := re.fullmatch(r"```\w*(\r?\n.*)```", text.strip(), re.DOTALL):  # as a bug report holds it
+        text = fenced[1]
     try:
-        value = json.loads(data, object_pairs_hook=_unique)
+        value = json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
         reason = Text("it is not JSON at line {line}, column {column}", line=error.lineno, column=error.colno)
         raise codec.MismatchError(reason) from None
@@ -77,21 +78,33 @@ def _body(data: bytes) -> dict[str, object]:
         raise codec.MismatchError(Text("it is not JSON in UTF-8 or UTF-16")) from None
     if not isinstance(value, dict) or "snapshot" not in value:
         raise codec.MismatchError(Text("the key `{key}` is missing", key="snapshot"))
-    version = codec.decode(int, value.pop("snapshot"), "snapshot")
-    if version != FORMAT:
+    value.pop("torchmend", None)
+    if (version := json.dumps(value.pop("snapshot"))) != str(FORMAT):
         raise codec.MismatchError(
             Text(
                 "its format is {found}, and this torchmend reads format {known}", found=version, known=FORMAT
             )
         )
-    codec.decode(str, value.pop("torchmend", ""), "torchmend")
     return value
 
 
-def _cross_check(machine: Machine) -> None:
-    for name in machine.facts.origins:
-        if not name.startswith("packages.") and (name == "origins" or name not in Facts.__dataclass_fields__):
-            key = f"facts.origins.{name}"
-            raise codec.MismatchError(Text("this version of torchmend knows no key `{key}`", key=key))
+def _unknown_keys(given: object, known: Any, where: str = "") -> Iterator[str]:  # noqa: ANN401
+    """msgspec can refuse the unknown keys of a Struct, but not those of a dataclass such as `Facts`."""
+    if isinstance(given, list):
+        for at, one in enumerate(given):
+            yield from _unknown_keys(one, known[at], f"{where}[{at}]")
+    elif isinstance(given, dict):
+        for key, one in given.items():
+            path = f"{where}.{key}".removeprefix(".")
+            yield from _unknown_keys(one, known[key], path) if key in known else [path]
+
+
+def _cross_check(machine: Machine, body: dict[str, object]) -> None:
+    facts = Facts.__dataclass_fields__.keys() - {"origins"}
+    strays = [
+        name for name in machine.facts.origins if name not in facts and not name.startswith("packages.")
+    ]
+    for key in (*_unknown_keys(body, codec.encode(machine)), *(f"facts.origins.{name}" for name in strays)):
+        raise codec.MismatchError(Text("this version of torchmend knows no key `{key}`", key=key))
     if machine.driver and any(index >= len(machine.driver.cards) for index in machine.driver.selection.cards):
-        raise codec.MismatchError(Text("`driver.selection.cards` names a card that `driver.cards` lacks"))
+        raise codec.MismatchError(Text("`driver.selection.cards` names a GPU that `driver.cards` lacks"))
