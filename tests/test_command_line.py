@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 import pytest
+from rich.cells import cell_len
 
 from torchmend.cli import torchmend
 from torchmend.knowledge.cuda import cards
-from torchmend.report.terminal import columns
 
 CONTEXT = click.Context(torchmend)
 COMMANDS = torchmend.list_commands(CONTEXT)
@@ -24,7 +24,7 @@ def test_help_fits_80_columns(cli, name, language):
     status, out, _ = cli(name, "--lang", language, "--help")
     prose = [line for line in out.splitlines() if not line.startswith("  torchmend ")]
     assert status == 0
-    assert max(map(columns, prose)) <= 80
+    assert max(map(cell_len, prose)) <= 80
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -12,12 +12,13 @@ from dresses import progress
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.cells import cell_len
 
 import torchmend
 from torchmend.model import shell
 from torchmend.model.text import printable
 from torchmend.report import as_markdown
-from torchmend.report.terminal import Terminal, columns
+from torchmend.report.terminal import Terminal, table
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "torchmend"]
@@ -129,7 +130,16 @@ def test_a_quoted_word_stays_one_word(word):
 def test_chinese_wraps_by_its_width():
     lines = list(Terminal(40).labelled("help: ", "显卡的显存不足，请减小批量 batch size 后重试" * 4))
     assert len(lines) > 3
-    assert max(map(columns, lines)) <= 40
+    assert max(map(cell_len, lines)) <= 40
+
+
+def test_a_table_aligns_chinese_and_takes_no_markup():
+    rows = [["显卡", "峰值"], ["[red]T4[/red] :smile:", "1"], ["e\u0301", "22"]]
+    assert table(rows, left=0) == [
+        "显卡                   峰值",
+        "[red]T4[/red] :smile:     1",
+        "e\u0301                        22",
+    ]
 
 
 def test_a_process_with_an_ascii_console_and_no_torch():
@@ -145,6 +155,7 @@ def test_a_process_with_an_ascii_console_and_no_torch():
         "numpy",
         "packaging",
         "charset_normalizer",
+        "rich.console",
     }
 
 
@@ -152,4 +163,6 @@ def test_a_long_input_shows_progress_on_a_terminal(cli, tmp_path, monkeypatch):
     (log := tmp_path / "long.log").write_text(progress(1000) * 160)
     assert cli("explain", log)[2] == ""
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setattr("torchmend.cli.progress._ON_A_TERMINAL", 0)
+    monkeypatch.setenv("TERM", "xterm")
     assert "reading: 16/" in cli("explain", log)[2]

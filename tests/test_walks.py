@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.cells import cell_len
 
 from torchmend.cli import output
-from torchmend.report.terminal import Terminal, columns
+from torchmend.report.terminal import Terminal
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # The cards stand in for `--here`; the commands taken; the cause once it is settled; the rehearsal's status.
@@ -81,7 +82,7 @@ def test_the_cause_and_the_next_command_are_on_the_first_screen(cli, enter, name
     enter(name)
     for more in ([], ["--repo", ".", "--gpu", WALKS[name][0]]):
         lines = cli("explain", "train.log", *more, "--lang", language)[1].splitlines()
-        rows = [line for line in lines for _ in range(max(-(-columns(line) // 80), 1))]
+        rows = [line for line in lines for _ in range(max(-(-cell_len(line) // 80), 1))]
         assert re.match(r"\w+\[[a-z-]+\]: ", rows[0])
         assert any(row.lstrip().startswith("torchmend ") for row in rows[:24])
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+from rich.cells import cell_len
 
 from torchmend.i18n.language import lookup
 from torchmend.model import secrets
 from torchmend.model.text import Text
-from torchmend.report.terminal import Terminal, columns
+from torchmend.report.terminal import Terminal
 
 # click's own words, listed so that the catalogue has them.
 _USAGE = Text("Usage:")
@@ -69,7 +70,7 @@ class Command(click.Command):
 
 
 def _table(rows: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:
-    indent = 4 + max(columns(term) for term, _ in rows if columns(term) <= _WIDEST_TERM)
+    indent = 4 + max(cell_len(term) for term, _ in rows if cell_len(term) <= _WIDEST_TERM)
     lines = []
     for term, text in rows:
         label = f"  {term}  "

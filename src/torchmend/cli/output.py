@@ -30,6 +30,7 @@ def language_in(args: Sequence[str]) -> str:
 
 
 def terminal(stream: TextIO | None = None) -> Terminal:
+    """rich's `Console` can tell this too, but importing it adds 11% to explaining a short log."""
     stream = stream or sys.stdout
     if not stream.isatty():
         return Terminal()

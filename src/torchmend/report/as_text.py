@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from rich.cells import cell_len
+
 from torchmend.i18n.language import Say
 from torchmend.model.findings import Evidence, Finding, Help, Report
 from torchmend.model.text import printable
 from torchmend.report import checked, words
-from torchmend.report.terminal import Terminal, columns, padded
+from torchmend.report.terminal import Terminal, column
 
 _RELATED = 3
 _SCREEN = 22  # lines of a small terminal, less the prompts
@@ -20,7 +22,7 @@ def help_lines(steps: Iterable[Help], say: Say, terminal: Terminal, label: str =
     for step in steps:
         yield from terminal.labelled(label, say(step.text), "green")
         for command in step.command.split("\n") if step.command else ():
-            yield " " * columns(label) + terminal.paint(printable(command), "bold")  # never wrapped
+            yield " " * cell_len(label) + terminal.paint(printable(command), "bold")  # never wrapped
 
 
 def next_lines(step: Help | None, say: Say, terminal: Terminal, indent: str = "") -> list[str]:
@@ -62,14 +64,12 @@ def _finding(finding: Finding, say: Say, terminal: Terminal, first_step: Help | 
     if finding.related and not finding.rival:
         more = ", ..." if len(finding.related) > _RELATED else ""
         rows[words.ALSO_AT] = [say(", ".join(map(str, finding.related[:_RELATED]))) + more]
-    width = max(columns(say(label)) for label in rows) + 4
-    for name, texts in rows.items():
+    *labels, next_label = column([f"  {say(name)}:" for name in (*rows, words.NEXT)], gap=1)
+    for label, (name, texts) in zip(labels, rows.items(), strict=True):
         for index, text in enumerate(texts):
-            label = "" if index else f"  {say(name)}:"
-            yield from terminal.labelled(padded(label, width), text)
+            yield from terminal.labelled(" " * cell_len(label) if index else label, text)
         if name is words.CONFIDENCE_LABEL and first_step:
-            label = f"  {say(words.NEXT)}:"
-            yield from help_lines([first_step], say, terminal, padded(label, width))
+            yield from help_lines([first_step], say, terminal, next_label)
     yield ""
     for note in finding.notes:
         yield from terminal.labelled(f"  {say(words.NOTE)}: ", say(note), "blue")

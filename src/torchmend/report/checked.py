@@ -8,21 +8,16 @@ from torchmend.i18n.language import Say
 from torchmend.model.findings import Checked
 from torchmend.model.text import Text
 from torchmend.report import markup, words
-from torchmend.report.terminal import Terminal, columns, padded
+from torchmend.report.terminal import Terminal, column
 
 _STATUS = {"ok": Text("ok"), "unknown": Text("unknown"), **words.SEVERITY}
 _COLOURS = {"ok": "green", "unknown": "blue", "warning": "yellow", "error": "red"}
 
 
-def _column(cells: list[str]) -> list[str]:
-    width = max(map(columns, cells)) + 2
-    return [padded(cell, width) for cell in cells]
-
-
 def text_lines(rows: Sequence[Checked], say: Say, terminal: Terminal) -> Iterator[str]:
     if rows:
-        statuses = _column([say(_STATUS[row.status]) for row in rows])
-        titles = _column([say(row.title) for row in rows])
+        statuses = column([say(_STATUS[row.status]) for row in rows])
+        titles = column([say(row.title) for row in rows])
         for row, status, title in zip(rows, statuses, titles, strict=True):
             yield from terminal.labelled(status + title, say(row.text), _COLOURS[row.status])
         yield ""
@@ -30,14 +25,9 @@ def text_lines(rows: Sequence[Checked], say: Say, terminal: Terminal) -> Iterato
 
 def markdown_lines(rows: Sequence[Checked], say: Say, clean: Say) -> Iterator[str]:
     if rows:
-        yield from (f"### {say(Text('What was checked'))}", "")
-        yield f"| {say(Text('topic'))} | {say(Text('result'))} | {say(Text('found'))} |"
-        yield "|---|---|---|"
-        for row in rows:
-            # In a table, a bar ends the cell even inside a code span.
-            found = markup.prose(clean(say(row.text)).replace("|", "/"))
-            yield f"| {markup.prose(say(row.title))} | {say(_STATUS[row.status])} | {found} |"
-        yield ""
+        cells = [[say(row.title), say(_STATUS[row.status]), clean(say(row.text))] for row in rows]
+        headings = [say(Text("topic")), say(Text("result")), say(Text("found"))]
+        yield from (f"### {say(Text('What was checked'))}", "", *markup.table([headings, *cells]), "")
 
 
 def data(rows: Sequence[Checked], say: Say) -> dict[str, object]:

@@ -10,7 +10,7 @@ from torchmend.i18n.language import Say
 from torchmend.model.labels import Bin, LabelsReport, Survey
 from torchmend.model.text import Text
 from torchmend.report import as_json, as_text, markup
-from torchmend.report.terminal import Terminal, columns, padded
+from torchmend.report.terminal import Terminal, table
 
 _ROWS = {"class": 40, "ignored": 1, "out-of-range": 8}  # the rest of each share one row
 _STANDING = {"class": "", "ignored": Text("ignored"), "out-of-range": Text("out of range")}
@@ -108,10 +108,8 @@ def _brief(report: LabelsReport) -> LabelsReport:
 def text(report: LabelsReport, say: Say, terminal: Terminal) -> str:
     lead = [line for sentence in _sentences(report) for line in terminal.labelled("", say(sentence))] + [""]
     rows = _rows(report.labels, say)
-    widths = [max(map(columns, cells)) for cells in zip(*rows, strict=True)]
-    for *numbers, bar, remark in rows:
-        cells = [padded(cell, width, right=True) for cell, width in zip(numbers, widths, strict=False)]
-        lead.append("  ".join(["", *cells, bar.ljust(widths[4]), terminal.paint(remark, "yellow")]).rstrip())
+    for line, row in zip(table((row[:-1] for row in rows), left=4), rows, strict=True):
+        lead.append(f"  {line}  {terminal.paint(row[-1], 'yellow')}".rstrip())
     return as_text.render(_brief(report), say, terminal, lead + [""] * bool(rows), _summary(report))
 
 
@@ -121,10 +119,7 @@ def markdown(report: LabelsReport, language: str) -> str:
     def lead(say: Say, _: Say) -> Iterator[str]:
         for sentence in _sentences(report):
             yield from (markup.prose(say(sentence)), "")
-        for index, (*numbers, _bar, remark) in enumerate(_rows(report.labels, say)):
-            yield "| " + " | ".join(map(markup.prose, [*numbers, remark])) + " |"
-            if not index:
-                yield "|--:|--:|--:|--:|---|"
+        yield from markup.table([[*row[:4], row[-1]] for row in _rows(report.labels, say)], right=4)
         yield ""
 
     return as_markdown.render(_brief(report), language, lead, _summary(report))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from torchmend.i18n.language import Say
 from torchmend.model.findings import Help
@@ -31,6 +31,15 @@ def block(lines: Iterable[str], language: str = "text", indent: str = "") -> lis
     body = [printable(line) for line in lines]
     fence = "`" * max([3, *(len(run) + 1 for line in body for run in re.findall("`+", line))])
     return [indent + line for line in (fence + language, *body, fence)]
+
+
+def table(rows: Sequence[Sequence[str]], right: int = 0) -> Iterator[str]:
+    """The first row holds the headings, and the first `right` columns are aligned right."""
+    for index, row in enumerate(rows):
+        # A bar would end the cell, even inside a code span.
+        yield "| " + " | ".join(prose(cell.replace("|", "/")) for cell in row) + " |"
+        if not index:
+            yield "|--:" * right + "|---" * (len(row) - right) + "|"
 
 
 def steps(help: Iterable[Help], say: Say, clean: Say = str) -> Iterator[str]:

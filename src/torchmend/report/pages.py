@@ -19,7 +19,7 @@ _NO_MESSAGE = Text("no message of its own")
 
 
 def _sections(page: CausePage) -> dict[str, list[Help]]:
-    sections: dict[str, list[Help]] = {
+    return {
         Text("Why it happens"): [Help(page.why)],
         Text("How to confirm it"): [page.check],
         Text("How to fix it"): [*page.fix, *([Help(page.wrong_fix)] if page.wrong_fix else [])],
@@ -27,7 +27,6 @@ def _sections(page: CausePage) -> dict[str, list[Help]]:
         Text("Look-alikes"): [Help(", ".join(f"`{name}`" for name in page.look_alikes) or Text("none"))],
         Text("Sources"): [Help(", ".join(f"`{name}`" for name in page.sources))],
     }
-    return sections
 
 
 def _examples(page: CausePage) -> list[str]:
@@ -49,10 +48,7 @@ def page_text(page: CausePage, say: Say, terminal: Terminal) -> Iterator[str]:
     yield from ("", terminal.paint(say(_SEEN), "bold"))
     yield from (f"  {line}".rstrip() for line in (_examples(page) if page.seen else [say(_NO_MESSAGE)]))
     for heading, steps in _sections(page).items():
-        yield from ("", terminal.paint(say(heading), "bold"))
-        for step in steps:
-            yield from terminal.labelled("  - " if len(steps) > 1 else "  ", say(step.text))
-            yield from [f"      {step.command}"] if step.command else []
+        yield from terminal.section(heading, steps, say, "  - " if len(steps) > 1 else "  ")
 
 
 def page_markdown(page: CausePage, say: Say) -> Iterator[str]:

@@ -11,11 +11,9 @@ from torchmend.model.findings import Help
 from torchmend.model.plan import Impasse, Plan, PlanReport, RequiredFix
 from torchmend.model.text import Text, printable
 from torchmend.report import as_json, as_markdown, as_text, markup, words
-from torchmend.report.terminal import Terminal, columns, padded
+from torchmend.report.terminal import Terminal, column
 
 _INSTALL = Text("To install")
-_FIXES = Text("Edits that the code needs")
-_REBUILD = Text("To build the extensions")
 
 
 def _headline(plan: Plan) -> str:
@@ -33,9 +31,9 @@ def _placed(fix: RequiredFix) -> str:
 
 def _sections(plan: Plan) -> dict[str, list[Help]]:
     sections: dict[str, list[Help]] = {
-        _FIXES: [Help(_placed(fix)) for fix in plan.required_fixes],
+        Text("Edits that the code needs"): [Help(_placed(fix)) for fix in plan.required_fixes],
         Text("Edits to make by hand"): [Help(_placed(fix)) for fix in plan.manual_fixes],
-        _REBUILD: list(plan.rebuild),
+        Text("To build the extensions"): list(plan.rebuild),
     }
     return {heading: steps for heading, steps in sections.items() if steps}
 
@@ -116,15 +114,11 @@ def _text_lines(report: PlanReport, say: Say, terminal: Terminal) -> Iterator[st
         yield from ("", terminal.paint(say(_INSTALL), "bold"))
         yield from (f"  {printable(command)}" for command in plan.commands)  # never wrapped
     yield from ("", terminal.paint(say(Text("Why")), "bold"))
-    labels = [f"{choice.name} {choice.value}" for choice in plan.choices]
-    width = max(map(columns, labels))
+    labels = column([f"  {choice.name} {choice.value}" for choice in plan.choices])
     for label, choice in zip(labels, plan.choices, strict=True):
-        yield from terminal.labelled(f"  {padded(label, width)}  ", say(choice.reason), "blue")
+        yield from terminal.labelled(label, say(choice.reason), "blue")
     for heading, steps in _sections(plan).items():
-        yield from ("", terminal.paint(say(heading), "bold"))
-        for step in steps:
-            yield from terminal.labelled("  - ", say(step.text))
-            yield from [f"      {printable(step.command)}"] if step.command else []
+        yield from terminal.section(heading, steps, say)
     yield ""
     for caution in plan.cautions:
         yield from terminal.labelled(f"{say(words.NOTE)}: ", say(caution), "yellow")

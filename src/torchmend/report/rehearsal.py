@@ -10,7 +10,7 @@ from torchmend.i18n.language import Say
 from torchmend.model.rehearsal import ALLOWANCE, USES, Peak, RehearsalReport
 from torchmend.model.text import Text, amount, some
 from torchmend.report import as_json, as_markdown, as_text, markup
-from torchmend.report.terminal import Terminal, columns, padded
+from torchmend.report.terminal import Terminal, table
 
 _HEADINGS = (
     "GPU",
@@ -81,34 +81,17 @@ def _rows(report: RehearsalReport, say: Say) -> list[list[str]]:
     return [[say(heading) for heading in _HEADINGS], *rows] if rows else []
 
 
-def _table(rows: list[list[str]], say: Say, terminal: Terminal) -> Iterator[str]:
-    if rows:
-        widths = [max(map(columns, cells)) for cells in zip(*rows, strict=True)]
-        for name, *cells in rows:
-            numbers = (padded(cell, width, right=True) for cell, width in zip(cells, widths[1:], strict=True))
-            yield "  ".join([padded(name, widths[0]), *numbers])
-        yield from (*terminal.labelled("", say(_MEANING)), "")
-
-
 def text(report: RehearsalReport, say: Say, terminal: Terminal) -> str:
-    lead = ["", *_table(_rows(report, say), say, terminal)]
+    lead = [""]
+    if rows := _rows(report, say):
+        lead += [*table(rows, left=0), *terminal.labelled("", say(_MEANING)), ""]
     return as_text.render(_with_notes(report), say, terminal, lead, _summary(report))
 
 
 def markdown(report: RehearsalReport, language: str) -> str:
     def lead(say: Say, _: Say) -> Iterator[str]:
         if rows := _rows(report, say):
-            lines = [
-                "| " + " | ".join(markup.prose(cell.replace("|", "/")) for cell in row) + " |" for row in rows
-            ]
-            yield from (
-                lines[0],
-                "|---" * len(_HEADINGS) + "|",
-                *lines[1:],
-                "",
-                markup.prose(say(_MEANING)),
-                "",
-            )
+            yield from (*markup.table(rows), "", markup.prose(say(_MEANING)), "")
 
     return as_markdown.render(_with_notes(report), language, lead, _summary(report))
 
