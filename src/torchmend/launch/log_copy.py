@@ -39,16 +39,13 @@ def _clues() -> BytesAhoCorasick:
 
 def _with_clues(lines: bytes) -> bytes:
     """The lines that hold a clue, each with the one after it."""
-    parts, end = [], 0
+    kept, end, done = [], 0, 0
     for _, at, _ in _clues().find_matches_as_indexes(lines.lower()):
         if at >= end:
-            start = max(lines.rfind(b"\n", end, at) + 1, end)
+            start = max(lines.rfind(b"\n", end, at) + 1, done)
             end = lines.find(b"\n", at) + 1 or len(lines)
-            parts.append((start, end))
-    kept, done = [], 0
-    for start, end in parts:
-        start, done = max(start, done), lines.find(b"\n", end) + 1 or len(lines)
-        kept.append(lines[start:done])
+            done = lines.find(b"\n", end) + 1 or len(lines)
+            kept.append(lines[start:done])
     return b"".join(kept)
 
 

@@ -70,7 +70,7 @@ def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
 class Job:
     """Starts at once, in our process group, so that the terminal treats it as it would without us.
 
-    The streams are file descriptors; None leaves ours. Used in `with`, nothing outlives the block.
+    The streams are file descriptors; None leaves ours.
     """
 
     def __init__(
@@ -96,12 +96,6 @@ class Job:
         self._known: set[psutil.Process] = set()
         with contextlib.suppress(psutil.Error):
             self._known.add(psutil.Process(self.process.pid))
-
-    def __enter__(self) -> Job:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.end()
 
     def wait(self, seconds: float | None = None) -> int | None:
         """The command's status, negative for a signal. None if it is still running."""

@@ -40,7 +40,7 @@ class _Sorter:
         for event in (event for kind in kinds for event in self.left.pop(kind, ())):
             try:
                 records.append(Record(event, codec.decode(shape, event.values)))
-            except codec.MismatchError:
+            except InputError:
                 self.damaged += 1
         return tuple(sorted(records, key=lambda record: record.event.time))
 

@@ -68,7 +68,7 @@ def _decoded(said: dict[str, Any]) -> Gathered:
     """A rank whose answer makes no sense counts as missing."""
     members = []
     for one in said.get("members", ()):
-        with contextlib.suppress(codec.MismatchError):
+        with contextlib.suppress(InputError):
             members.append(codec.decode(Member, one))
     return codec.decode(Gathered, {**said, "members": []})._replace(members=tuple(members))
 
@@ -100,7 +100,7 @@ def roll_call(seat: Seat, python: str, backend: str | None, start: float, second
         text = answer.read().decode(errors="replace")
     try:
         return _decoded(hide_in(json.loads(text)))
-    except (ValueError, codec.MismatchError):
+    except ValueError:
         raise InputError(
             Text("the roll call failed: {reason}", reason=last_line(text) or Text("no answer"))
         ) from None

@@ -11,8 +11,6 @@ import time
 from collections import deque
 from typing import Any
 
-import psutil
-
 from torchmend.launch.process import Job
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
@@ -96,8 +94,7 @@ def _recipients(job: Job, number: int, *, to_all: bool) -> list[int]:
     if number != signal.SIGINT:
         return first
     # As a terminal does: a shell that alone is interrupted goes on waiting for its child.
-    members: list[psutil.Process] = job.members()
-    return list({*first, *(one.pid for one in members if _group_of(one.pid) == os.getpgrp())})
+    return list({*first, *(one.pid for one in job.members() if _group_of(one.pid) == os.getpgrp())})
 
 
 def die_of(number: int) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torchmend.model.edits import Edit
-from torchmend.model.errors import InputError
+from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.text import Text
 from torchmend.remedies import interrupts, swap
 
@@ -51,9 +51,7 @@ def current_bytes(root: Path, path: str) -> bytes | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise InputError(
-            Text("cannot read `{path}`: {reason}", path=target, reason=error.strerror)
-        ) from error
+        raise cannot_read(target, error) from error
 
 
 def pending(root: Path, edits: Sequence[Edit]) -> list[Edit]:

@@ -59,16 +59,7 @@ def _steps(plan: Plan, folder: Path, options: PlanOptions, base: str | None) -> 
             raise InputError(Text("uv is not on PATH; install it, or use `--installer pip`"))
         python = found[0] if found and len(found) == 1 else plan.python
         steps = [
-            (
-                "uv",
-                "venv",
-                "--seed",
-                "--no-project",
-                "--python",
-                python,
-                str(folder),
-                *from_mirror(options),
-            )
+            ("uv", "venv", "--seed", "--no-project", "--python", python, str(folder), *from_mirror(options))
         ]
     elif found is None:
         raise InputError(

@@ -98,7 +98,7 @@ def read_coco(source: Source, recode: Recode, item: Item) -> Reading:
     try:
         data = _load(item.path, _slim)
     except UnreadableError as error:
-        return reading.flag(Flaw.UNREADABLE, error.reason)
+        return reading.flag(Flaw.UNREADABLE, error.message)
 
     def flag(flaw: Flaw, entry: Entry, text: Text) -> None:
         name = shorten(str(entry.get("id")), 40)

@@ -96,5 +96,5 @@ def corrected(source: Source, recode: Recode, stretch: bool, item: Item) -> Copy
                 item.path, recode, source.scheme
             )
     except UnreadableError as error:
-        return Copy(copy.name, flaws={Flaw.NOT_COPIED: Instance(Location(item.path), error.reason)})
+        return Copy(copy.name, flaws={Flaw.NOT_COPIED: Instance(Location(item.path), error.message)})
     return copy

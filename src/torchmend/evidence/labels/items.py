@@ -8,7 +8,8 @@ from bisect import insort
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchmend.evidence.labels.listing import Listing, UnreadableError, read_lines
+from torchmend.evidence.encoding import lines_of
+from torchmend.evidence.labels.listing import Listing, UnreadableError, read_text
 from torchmend.evidence.labels.pairing import IMAGE_SUFFIXES, MASK_SUFFIXES, images_beside
 from torchmend.model.errors import InputError
 from torchmend.model.labels import Kind, Source
@@ -104,9 +105,11 @@ class Items:
 
     def _listed(self, path: str) -> Iterator[str]:
         try:
-            return filter(None, map(str.strip, read_lines(path, MAX_LIST_BYTES)))
+            return filter(None, map(str.strip, lines_of(read_text(path, MAX_LIST_BYTES))))
         except UnreadableError as error:
-            raise InputError(Text("cannot read `{path}`: {reason}", path=path, reason=error.reason)) from None
+            raise InputError(
+                Text("cannot read `{path}`: {reason}", path=path, reason=error.message)
+            ) from None
 
     def _yolo_from_images(self) -> Iterator[Item]:
         if listed_in := self._source.listed_in:

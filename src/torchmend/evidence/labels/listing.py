@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchmend.evidence.encoding import binary_kind, lines_of
+from torchmend.evidence.encoding import binary_kind
 from torchmend.evidence.labels.pairing import image_folders
-from torchmend.model.errors import InputError
+from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.labels import UNFINISHED_REPAIR
 from torchmend.model.text import Text
 
@@ -17,12 +17,8 @@ MAX_DEPTH = 32
 _NOTES = 10
 
 
-class UnreadableError(Exception):
+class UnreadableError(InputError):
     """One file cannot be used. The scan goes on."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -48,12 +44,11 @@ def read_bytes(path: str, limit: int) -> bytes:
         raise UnreadableError(error.strerror or str(error)) from error
 
 
-def read_lines(path: str, limit: int) -> list[str]:
-    """In whichever encoding the file was saved."""
-    data = read_bytes(path, limit)
-    if kind := binary_kind(data):
+def read_text(path: str, limit: int) -> bytes:
+    """As `read_bytes`, but it refuses a file that is no text."""
+    if kind := binary_kind(data := read_bytes(path, limit)):
         raise UnreadableError(kind)
-    return lines_of(data)
+    return data
 
 
 def _unfinished(folder: str) -> InputError:
@@ -121,8 +116,7 @@ class Listing:
                             yield entry.path
             except OSError as error:
                 if not depth:
-                    message = Text("cannot read `{path}`: {reason}", path=folder, reason=error.strerror)
-                    raise InputError(message) from error
+                    raise cannot_read(folder, error) from error
                 self._note(Text("`{path}` was not read: {reason}", path=folder, reason=error.strerror))
             images = image_folders(names) if self._skip_images else set()
             for name in sorted(names, reverse=True):

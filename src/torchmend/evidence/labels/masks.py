@@ -30,7 +30,7 @@ def _compare(reading: Reading, values: Array, path: str | None) -> None:
     try:
         header = image_size(path) if path and values.ndim == 2 else None
     except UnreadableError as error:
-        reading.flaws[Flaw.UNREADABLE] = Instance(Location(str(path)), error.reason)
+        reading.flaws[Flaw.UNREADABLE] = Instance(Location(str(path)), error.message)
         return
     if header is None:
         return
@@ -104,7 +104,7 @@ def read_mask(source: Source, recode: Recode, item: Item) -> Reading | None:
     try:
         mask = open_mask(reading.path, source.scheme.classes)
     except UnreadableError as error:
-        return reading.flag(Flaw.UNREADABLE, error.reason)
+        return reading.flag(Flaw.UNREADABLE, error.message)
     if mask.is_preview:
         return None
     reading.format = mask.format

@@ -11,9 +11,9 @@ import math
 import re
 from collections import Counter
 
-from torchmend.evidence.encoding import binary_kind, lines_of
+from torchmend.evidence.encoding import lines_of
 from torchmend.evidence.labels.items import Item
-from torchmend.evidence.labels.listing import UnreadableError, read_bytes, read_lines
+from torchmend.evidence.labels.listing import UnreadableError, read_text
 from torchmend.evidence.labels.tally import Reading
 from torchmend.model.findings import Location
 from torchmend.model.labels import Flaw, Instance, Scheme, Source
@@ -118,11 +118,9 @@ def _check_text(reading: Reading, data: bytes, lines: list[str]) -> None:
 def read_yolo(source: Source, recode: Recode, item: Item) -> Reading:
     reading, scheme = Reading(item.path), source.scheme
     try:
-        data = read_bytes(item.path, MAX_BYTES)
+        data = read_text(item.path, MAX_BYTES)
     except UnreadableError as error:
-        return reading.flag(Flaw.UNREADABLE, error.reason)
-    if kind := binary_kind(data):
-        return reading.flag(Flaw.UNREADABLE, kind)
+        return reading.flag(Flaw.UNREADABLE, error.message)
     lines = lines_of(data)
     _check_text(reading, data, lines)
     labels: Counter[int] = Counter()
@@ -157,5 +155,5 @@ def corrected(path: str, recode: Recode, scheme: Scheme) -> bytes:
         row = _numbers([match[0]])
         return str(new_label(int(row[0]), recode, scheme)) if row and row[0].is_integer() else match[0]
 
-    lines = read_lines(path, MAX_BYTES)
+    lines = lines_of(read_text(path, MAX_BYTES))
     return "".join(re.sub(r"\S+", renumbered, line, count=1) + "\n" for line in lines).encode()

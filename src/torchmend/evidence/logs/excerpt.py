@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import chain
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
@@ -232,11 +232,10 @@ def _passages(blocks: Iterable[bytes], keys: Keys) -> Iterator[tuple[int, int, b
     spans: list[Span] = [(0, _EDGE)]  # relative to the held block
 
     def release() -> Iterator[tuple[int, int, bytes]]:
-        merged = _merged(spans, held)
-        starts = [0, *(start for start, _ in merged)]
-        skipped = accumulate(held.count(b"\n", a, b) for a, b in zip(starts, starts[1:], strict=False))  # noqa: RUF007
-        for (start, end), lines in zip(merged, skipped, strict=True):
-            yield offset + start, line + lines, held[start:end]
+        number, counted = line, 0
+        for start, end in _merged(spans, held):
+            number, counted = number + held.count(b"\n", counted, start), start
+            yield offset + start, number, held[start:end]
 
     for block in blocks:
         size = len(held)

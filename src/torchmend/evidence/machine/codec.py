@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from torchmend.model.errors import InputError
 from torchmend.model.facts import Certainty, Trust
 from torchmend.model.text import Text, printable, shorten
 
@@ -26,12 +27,6 @@ _FORMS = {
     **dict.fromkeys(("cuda_runtime", "built_for_python"), (_VERSION, "11.8")),
 }
 _BY_NAME = {"certainty": Certainty, "trust": Trust}  # These are saved by name, and not by number.
-
-
-class MismatchError(Exception):
-    def __init__(self, message: Text) -> None:
-        super().__init__(message)
-        self.message = message
 
 
 def _mapped(value: Any, change: Callable[[Any, str, str], object], key: str = "", where: str = "") -> Any:  # noqa: ANN401
@@ -70,14 +65,14 @@ def _checked(value: object, key: str, where: str) -> object:
     else:
         return "\n".join(map(printable, value.split("\n"))) if key == "output" else printable(value)
     found = shorten(repr(value), 40)
-    raise MismatchError(
+    raise InputError(
         Text("`{key}` should be {expected}, not {found}", key=where, expected=expected, found=found)
     )
 
 
 def decode(kind: type[T], value: object) -> T:
-    """Raises MismatchError, which names the key, for a value of the wrong form. Unknown keys are ignored."""
+    """Raises InputError, which names the key, for a value of the wrong form. Unknown keys are ignored."""
     try:
         return msgspec.convert(_mapped(value, _checked), kind)
     except (msgspec.ValidationError, RecursionError) as error:
-        raise MismatchError(Text("it breaks the format: {reason}", reason=shorten(str(error), 200))) from None
+        raise InputError(Text("it breaks the format: {reason}", reason=shorten(str(error), 200))) from None

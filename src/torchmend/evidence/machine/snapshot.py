@@ -42,7 +42,7 @@ def loads(data: bytes, name: str = "snapshot") -> Machine:
     try:
         machine = codec.decode(Machine, body := _body(data))
         _cross_check(machine, body)
-    except codec.MismatchError as error:
+    except InputError as error:
         raise InputError(
             Text(
                 "`{path}` is not a usable snapshot: {reason}; make one with `torchmend snapshot`",
@@ -57,30 +57,32 @@ def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     for key, value in pairs:
         if key in found:
-            raise codec.MismatchError(Text("the key `{key}` occurs twice", key=key))
+            raise InputError(Text("the key `{key}` occurs twice", key=key))
         found[key] = value
     return found
 
 
 def _body(data: bytes) -> dict[str, object]:
     if len(data) > _LARGEST:
-        raise codec.MismatchError(Text("it is far too large"))
+        raise InputError(Text("it is far too large"))
     if not (text := decode(data)).strip():
-        raise codec.MismatchError(Text("it is empty"))
+        raise InputError(Text("it is empty"))
     if fenced := re.fullmatch(r"```\w*(\r?\n.*)```", text.strip(), re.DOTALL):  # as a bug report holds it
         text = fenced[1]
     try:
         value = json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
         reason = Text("it is not JSON at line {line}, column {column}", line=error.lineno, column=error.colno)
-        raise codec.MismatchError(reason) from None
+        raise InputError(reason) from None
+    except InputError:
+        raise
     except (ValueError, RecursionError):
-        raise codec.MismatchError(Text("it is not JSON in UTF-8 or UTF-16")) from None
+        raise InputError(Text("it is not JSON in UTF-8 or UTF-16")) from None
     if not isinstance(value, dict) or "snapshot" not in value:
-        raise codec.MismatchError(Text("the key `{key}` is missing", key="snapshot"))
+        raise InputError(Text("the key `{key}` is missing", key="snapshot"))
     value.pop("torchmend", None)
     if (version := json.dumps(value.pop("snapshot"))) != str(FORMAT):
-        raise codec.MismatchError(
+        raise InputError(
             Text(
                 "its format is {found}, and this torchmend reads format {known}", found=version, known=FORMAT
             )
@@ -105,6 +107,6 @@ def _cross_check(machine: Machine, body: dict[str, object]) -> None:
         name for name in machine.facts.origins if name not in facts and not name.startswith("packages.")
     ]
     for key in (*_unknown_keys(body, codec.encode(machine)), *(f"facts.origins.{name}" for name in strays)):
-        raise codec.MismatchError(Text("this version of torchmend knows no key `{key}`", key=key))
+        raise InputError(Text("this version of torchmend knows no key `{key}`", key=key))
     if machine.driver and any(index >= len(machine.driver.cards) for index in machine.driver.selection.cards):
-        raise codec.MismatchError(Text("`driver.selection.cards` names a GPU that `driver.cards` lacks"))
+        raise InputError(Text("`driver.selection.cards` names a GPU that `driver.cards` lacks"))

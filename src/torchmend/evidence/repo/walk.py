@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.encoding import binary_kind, lines_of
-from torchmend.model.errors import InputError
+from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.text import Text
 
 MAX_ENTRIES = 200_000
@@ -33,10 +33,6 @@ def _is_generated(name: str, parent: str) -> bool:
     return name in _NEVER_SOURCE or name.endswith((".egg-info", ".egg", ".dist-info"))
 
 
-def _reason(error: OSError) -> str:
-    return error.strerror or type(error).__name__
-
-
 @dataclass
 class Tree:
     """A repository's files, shallowest first. `notes` gathers whatever had to be left out."""
@@ -55,7 +51,7 @@ class Tree:
             with (self.root / path).open("rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
-            self.notes.append(Text("`{path}` was not read: {reason}", path=path, reason=_reason(error)))
+            self.notes.append(Text("`{path}` was not read: {reason}", path=path, reason=error.strerror))
             return None
         self._bytes_read += len(data)
         if self._bytes_read > MAX_TOTAL_BYTES:
@@ -92,9 +88,8 @@ class Tree:
                 entries = sorted(islice(listing, limit + 1), key=lambda entry: entry.name)
         except OSError as error:
             if not folder.parts:
-                message = Text("cannot read `{path}`: {reason}", path=self.root, reason=_reason(error))
-                raise InputError(message) from error
-            self.notes.append(Text("`{path}` was not read: {reason}", path=folder, reason=_reason(error)))
+                raise cannot_read(self.root, error) from error
+            self.notes.append(Text("`{path}` was not read: {reason}", path=folder, reason=error.strerror))
             return []
         if not folder.parts:
             return entries
