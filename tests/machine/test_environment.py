@@ -12,6 +12,7 @@ import pytest
 from machine_kit import ERROR_SYMBOL, GONE_SYMBOL, PYTHON, Env, container, library
 
 from torchmend.evidence.machine import search
+from torchmend.evidence.machine.packages import distributions
 from torchmend.evidence.machine.probe import probe
 from torchmend.evidence.machine.toolchain import compiler_of
 from torchmend.model.errors import InputError
@@ -289,3 +290,24 @@ def test_cuda_home_outranks_path(env, program, tmp_path, monkeypatch):
 )
 def test_compilers_are_told_by_their_banners(banner, expected):
     assert compiler_of("cc", banner) == Tool("cc", *expected)
+
+
+@pytest.mark.parametrize(
+    ("file", "asks", "expected"),
+    [
+        ("a-1.0.dist-info/METADATA", b"torch (==2.1.0)", "==2.1.0"),
+        ("a-1.0.dist-info/METADATA", b"torch>=1.4 ; extra == 'x'", None),
+        ("a-1.0.dist-info/METADATA", b"torchdata==0.7", None),
+        ("a-1.0.dist-info/METADATA", b"torch=>1", None),
+        ("a-1.0.dist-info/METADATA", b"torch==2 \xff", None),
+        ("a-1.0.dist-info/RECORD", b"torch==2", None),
+        ("a.egg-info/PKG-INFO", b"torch==2", "==2"),
+        ("a.egg-info", b"torch==2", "==2"),
+        ("a.egg/EGG-INFO/PKG-INFO", b"torch==2", "==2"),
+    ],
+)
+def test_metadata_is_read_in_each_layout_and_damage_is_passed_over(tmp_path, file, asks, expected):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_bytes(b"Name: a\nVersion: 1.0\nRequires-Dist: " + asks + b"\n")
+    [found] = distributions([tmp_path])
+    assert (found.name, found.version, found.requirement_on("torch")) == ("a", "1.0", expected)

@@ -13,7 +13,7 @@ _SAMPLE = 8192
 
 
 def binary_kind(head: bytes) -> Text | None:
-    """What the file is, if its first bytes show that it is no text."""
+    """Names the kind of file, if its first bytes show that it is not text."""
     if head.startswith(b"PK\x03\x04"):
         return Text("a zip archive, such as a checkpoint")
     if head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
@@ -30,7 +30,7 @@ def binary_kind(head: bytes) -> Text | None:
 
 
 def narrowed(chunks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
-    """The same text in an ASCII-compatible encoding and without NULs, so that it can be searched as bytes."""
+    """Yields the text as ASCII-compatible bytes without NULs, so that it can be searched undecoded."""
     encoding = encoding_of(head[: min(_SAMPLE, len(head) // 2 * 2)])
     is_wide = encoding.startswith(("utf_16", "utf_32"))
     decoder = codecs.getincrementaldecoder(encoding)("replace")
@@ -41,5 +41,5 @@ def narrowed(chunks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
 
 
 def lines_of(data: bytes) -> list[str]:
-    """The lines of a file. Each is decoded alone, as Windows tools write their code page into UTF-8 files."""
+    """Decodes each line alone, because Windows tools write their code page into UTF-8 files."""
     return list(map(decode, b"".join(narrowed([data], data)).splitlines()))

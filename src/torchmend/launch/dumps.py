@@ -46,7 +46,7 @@ def _frames(section: str) -> tuple[Frame, ...]:
 
 
 def crashes(events: Path) -> Iterator[tuple[tuple[str, int], float, str, tuple[Frame, ...]]]:
-    """The process, time, signal and Python stack of each crash. A worker's is filed under its parent."""
+    """Yields the process, time, signal and stack of each crash. A worker's is filed under its parent."""
     for path in events.glob("*.stacks"):
         host, _, pid = path.stem.rpartition("-")
         text = _text(path)

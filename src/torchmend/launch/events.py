@@ -50,7 +50,7 @@ class EventReader:
         self.damaged = 0
 
     def new(self) -> list[JobEvent]:
-        """The events written since the last call, oldest first."""
+        """Returns the events written since the last call, oldest first."""
         events: list[JobEvent] = []
         for path in sorted(self._folder.glob(self._pattern)):
             with contextlib.suppress(OSError):
@@ -77,7 +77,7 @@ class EventReader:
 
 
 def line_of(event: JobEvent) -> bytes:
-    """The event as the runtime would have written it."""
+    """Returns the event as the runtime would have written it."""
     frames = [
         msgspec.to_builtins(_Frame(one.path, one.line, one.function, hide(one.code))) for one in event.frames
     ]

@@ -29,7 +29,7 @@ def host() -> str:
 
 
 def _slurm_task() -> tuple[str, int] | None:
-    """The name of the step and the number of this task, if srun has started several."""
+    """Returns the name of the step and the number of this task, if srun has started several."""
     job, step, tasks, task = (
         os.environ.get(f"SLURM_{name}", "") for name in ("JOB_ID", "STEP_ID", "STEP_NUM_TASKS", "PROCID")
     )
@@ -39,7 +39,7 @@ def _slurm_task() -> tuple[str, int] | None:
 
 
 class RunFolder:
-    """A new folder under `parent`, else under the temporary one. `path` is None if neither can be written.
+    """Makes a folder under `parent`, or else a temporary one. `path` is None if neither can be written.
 
     The tasks of one srun step share a folder, so that each of them can see all the ranks.
     """
@@ -78,7 +78,7 @@ class RunFolder:
             return
 
     def _may_join(self, path: Path) -> bool:
-        """Whether another task of this step has made the folder."""
+        """Tells whether another task of this step has made the folder."""
         return (
             self.task is not None
             and path.is_dir()
@@ -86,7 +86,7 @@ class RunFolder:
         )
 
     def _keep_out_of_git(self) -> None:
-        """Behind a link lies a folder of the user's, so there each run gets a file of its own."""
+        """Writes a `.gitignore`. If the runs lie behind a link into the user's folders, each gets its own."""
         assert self.path is not None
         is_linked = os.path.realpath(_DEFAULT) != str(Path(os.path.realpath("."), _DEFAULT))
         with contextlib.suppress(OSError):
@@ -97,7 +97,7 @@ class RunFolder:
         return self.path / EVENTS if self.path else None
 
     def keep(self, name: str, text: str) -> bool:
-        """Whether the file was written. A reader never finds half of it."""
+        """Writes a file in one step, so that no reader finds half of it. Returns whether that worked."""
         if self.path is None:
             return False
         draft = self.path / f".{host()}-{os.getpid()}-{Path(name).name}"
@@ -115,7 +115,7 @@ class RunFolder:
         return self.keep(f"{EVENTS}/writable", "yes\n")
 
     def claim(self, name: str) -> bool:
-        """Whether this task is the first of the step to ask for `name`."""
+        """Tells whether this task is the first of the step to ask for `name`."""
         if self.task is not None and self.events:
             with contextlib.suppress(OSError):
                 try:

@@ -27,7 +27,7 @@ def python_of_script(script: str) -> str | None:
 
 
 def interpreter_of(command: Sequence[str]) -> str | None:
-    """The first word that is a Python or a script for one, so past `env`, `srun` and the like."""
+    """Finds the first word that is a Python or a script for one, which skips `env`, `srun` and the like."""
     for word in command:
         if (program := which(word)) and (
             found := program if is_python(program) else python_of_script(program)

@@ -1,4 +1,4 @@
-"""Samples the cards' load and memory through NVML while the job runs."""
+"""Samples the GPUs' load and memory through NVML while the job runs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class _Sample(msgspec.Struct):
 
 
 class LoadWatch:
-    """Start it before the job takes a card. Without a driver its child ends at once, and there is no load."""
+    """Start it before the job takes a GPU. Without a driver its child ends at once, and there is no load."""
 
     def __init__(self) -> None:
         self._first: _Sample | None = None
@@ -57,7 +57,7 @@ class LoadWatch:
                     self._first = self._first or self._samples[0]
 
     def _ours(self, samples: Sequence[_Sample], pids: set[int]) -> set[int]:
-        """By process. In a container, where NVML gives other numbers, the idle cards that then filled up."""
+        """Finds the job's GPUs by process id. In a container ids differ, so idle ones that filled count."""
         cards = [(at, card) for sample in samples for at, card in enumerate(sample.cards) if card]
         before = dict(enumerate(self._first.cards if self._first else ()))
         idle = {at: card.used for at, card in before.items() if card and not card.pids}
@@ -66,7 +66,7 @@ class LoadWatch:
         }
 
     def seen(self, processes: Sequence[Process]) -> Load | None:
-        """Over the time in which the steps were timed."""
+        """Returns the load during the time in which the steps were timed."""
         local = [one for one in processes if one.event.host == host() and one.data.timed_steps]
         if not local:
             return None

@@ -38,7 +38,7 @@ def _clues() -> BytesAhoCorasick:
 
 
 def _with_clues(lines: bytes) -> bytes:
-    """The lines that hold a clue, each with the one after it."""
+    """Returns the lines that hold a clue, each with the one after it."""
     kept, end, done = [], 0, 0
     for _, at, _ in _clues().find_matches_as_indexes(lines.lower()):
         if at >= end:
@@ -179,11 +179,11 @@ class LogCopy:
 
     @property
     def traceback_at(self) -> float | None:
-        """When the job last printed a traceback."""
+        """Tells when the job last printed a traceback."""
         return self._counters[_TRACEBACK_AT] / 1e9 or None
 
     def tail(self) -> bytes:
-        """The last 8 MB, as the job wrote them."""
+        """Returns the last 8 MB, as the job wrote them."""
         kept = self._counters[_KEPT]
         at = kept % _TAIL
         return self._ring[:at] if kept < _TAIL else self._ring[at:] + self._ring[:at]

@@ -12,7 +12,7 @@ from torchmend.model.run import Memory
 
 
 def _number(path: Path, name: str = "") -> int | None:
-    """The file's one number, or the one after `name`."""
+    """Returns the file's one number, or the one after `name`."""
     match = re.search(rf"^{name}:?\s*(\d+)(?: kB)?$", text_of(path), re.MULTILINE)
     return int(match[1]) << (10 if match[0].endswith("kB") else 0) if match else None
 

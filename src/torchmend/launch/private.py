@@ -14,7 +14,7 @@ def _restrict(path: Path, mode: int) -> None:
 
 
 def make_folder(path: Path) -> None:
-    """With its parents. One that is there already keeps its mode."""
+    """Makes a folder and its parents. One that is there already keeps its mode."""
     if not path.is_dir():
         if path.parent != path:
             make_folder(path.parent)

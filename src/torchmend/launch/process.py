@@ -22,7 +22,7 @@ _MARK = "TORCHMEND_JOB"  # inherited, so it finds a process whose parent has die
 
 
 def site_folder() -> str:
-    """The folder whose `sitecustomize` starts the runtime."""
+    """Returns the folder whose `sitecustomize` starts the runtime."""
     return str(runtime_folder() / "_site")
 
 
@@ -98,14 +98,14 @@ class Job:
             self._known.add(psutil.Process(self.process.pid))
 
     def wait(self, seconds: float | None = None) -> int | None:
-        """The command's status, negative for a signal. None if it is still running."""
+        """Returns the command's status, which is negative for a signal, or None if it is still running."""
         try:
             return self.process.wait(seconds)
         except subprocess.TimeoutExpired:
             return None
 
     def members(self) -> list[psutil.Process]:
-        """The job's living processes on this machine, those in other sessions and orphans included."""
+        """Lists the job's living processes on this machine, with orphans and those in other sessions."""
         found = {process for process in self._known if is_running(process)}
         children: dict[int, list[psutil.Process]] = {}
         for pid in psutil.pids():

@@ -95,7 +95,7 @@ class _Idleness:
 
 
 def _stop_quietly(job: Session) -> None:
-    """SIGTERM would start launchers' complaints, and handlers that save a checkpoint.
+    """Kills the job outright. SIGTERM would make launchers complain, and handlers save a checkpoint.
 
     The helpers that free shared memory are left to see their clients go.
     """
@@ -153,7 +153,7 @@ def _watch(
 
 
 def _deaths(job: Session, events: Sequence[JobEvent], living: set[int]) -> Iterator[JobEvent]:
-    """A `died` event for each process with torch that has ended badly. A pipe or a parent may hide that.
+    """Yields a `died` event for each process with torch that ended badly, which a pipe or parent may hide.
 
     Its values are the `status` that it gave, or else its `signal`, which is None if no handler saw it.
     """

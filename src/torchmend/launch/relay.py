@@ -135,11 +135,11 @@ class Relay:
 
     @property
     def is_held_up(self) -> bool:
-        """Whether it waits for its own reader, such as a pager."""
+        """Tells whether it waits for its own reader, such as a pager."""
         return any(self._counters[_WRITING:])
 
     def close_inlets(self) -> None:
-        """Once the job has them."""
+        """Closes our ends of the job's streams. Call it once the job has inherited them."""
         for stream in self._streams:
             os.close(stream.inlet)
 

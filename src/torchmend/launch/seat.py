@@ -70,7 +70,7 @@ def _port(environ: Mapping[str, str]) -> int:
 
 
 def seat_in(environ: Mapping[str, str], port: int | None = None) -> Seat:
-    """With no launcher, the only seat. Raises InputError for variables that cannot be right."""
+    """Without a launcher, this process is the only rank. Impossible variables raise InputError."""
     # A batch script itself has SLURM_NTASKS too, so that counts only beside an address to meet at.
     launchers = _LAUNCHERS if environ.get("MASTER_ADDR") else _LAUNCHERS[:-1]
     names = next((names for names in launchers if environ.get(names[0]) and environ.get(names[1])), None)

@@ -14,7 +14,7 @@ from typing import Any
 from torchmend.launch.process import Job
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
-_OTHERS = ("SIGUSR1", "SIGUSR2")  # with which Slurm announces a time limit
+_OTHERS = ("SIGUSR1", "SIGUSR2")  # Slurm announces a time limit with these.
 
 
 class _Witness:
@@ -68,7 +68,7 @@ class Signals:
             self.ending, self.ending_at = number, time.time()
 
     def pass_on(self, job: Job) -> None:
-        if not self._pending or sys.platform == "win32":  # whose console tells every process itself
+        if not self._pending or sys.platform == "win32":  # Windows' console tells every process itself.
             return
         sent_to_all = self._witness.hit_by(0.3)
         numbers = [self._pending.popleft() for _ in range(len(self._pending))]
@@ -99,6 +99,6 @@ def _recipients(job: Job, number: int, *, to_all: bool) -> list[int]:
 
 def die_of(number: int) -> None:
     """Ends as the job did, so that a shell's loop stops at Ctrl-C."""
-    if sys.platform != "win32" and number != signal.SIGQUIT:  # which would dump our core
+    if sys.platform != "win32" and number != signal.SIGQUIT:  # SIGQUIT would dump our core.
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

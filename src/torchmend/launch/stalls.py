@@ -19,7 +19,7 @@ from torchmend.model.job import JobEvent
 from torchmend.model.run import Process, Record, Vitals
 
 _NOT_UP = 5  # timeouts that a job is given to show its first sign of life, and to shut down
-_STARTING_FOR = 12  # and to import and compile
+_STARTING_FOR = 12  # timeouts that it is given to import and compile
 _MOST_ASKED = 32  # processes; each can take half a second
 _PROMPT = re.compile(r"[/\\](?:pdb|bdb|code|getpass)\.py$|[/\\](?:i?pdb|pudb|debugpy|IPython.terminal)[/\\]")
 _INPUT = re.compile(r"(?<![\w.])input\(")
@@ -29,7 +29,7 @@ _STARTING = re.compile(
 
 
 def pulse_interval(timeout: float) -> float:
-    """Short enough to see that a stack stands still, and that output is only buffered."""
+    """The interval is short enough to see that a stack stands still, or that output is only buffered."""
     return min(max(timeout / 10, 0.05), 2) if timeout else 2
 
 
@@ -42,7 +42,7 @@ def _at_prompt(process: Process) -> bool:
 
 
 def _is_starting(process: Process) -> bool:
-    """Importing or compiling. A build that waits for the lock file of an earlier one never ends."""
+    """Tells whether it imports or compiles. Waiting for an earlier build's lock file does not count."""
     frames = process.event.frames
     waits = any(re.search("file_baton|distributed_c10d", frame.path) for frame in frames)
     return any(_STARTING.search(frame.path) for frame in frames) and not waits
@@ -58,7 +58,7 @@ class Clock:
         self._is_up = False
 
     def stalled(self) -> list[Process] | None:
-        """The job's processes, if it has been idle too long. To be called at least once a second."""
+        """Returns the job's processes if it has been idle too long. Call it at least once a second."""
         now = time.time()
         if now - self._ticked > 5:  # we were suspended, and the job with us
             self._excused = now
@@ -73,7 +73,7 @@ class Clock:
             self._ticked = self._looked = time.time()
 
     def has_recovered(self, since: float) -> bool:
-        """Whether the job has gone on after that time.
+        """Tells whether the job has gone on after that time.
 
         Among ranks, output does not show it: a timeout prints a great deal, and then ends them.
         """

@@ -72,7 +72,7 @@ class Supervisor:
         self.signal: int | None = None  # one that was sent to us, and that the command died of
 
     def run(self, command: Sequence[str]) -> int:
-        """The command's status, negative for a signal. Raises CannotStartError."""
+        """Returns the command's status, which is negative for a signal. Raises CannotStartError."""
         relay = self._relay
         with contextlib.ExitStack() as stack:
             stack.callback(self._load.stop)
@@ -121,7 +121,7 @@ class Supervisor:
                 self._look_for_hang(clock)
 
     def _offer_pace(self) -> None:
-        """Once, as soon as there are steps enough: nobody should wait three days to hear it."""
+        """Reports the pace once, as soon as there are enough steps, and not only when a long run ends."""
         self._pace_at += _FIRST_PACE / 4
         if self._folder.task:
             return
@@ -168,7 +168,7 @@ class Supervisor:
         events = self._folder.events
         if job.process.returncode != 0 or events is None:
             return
-        if (events / f"{host()}-{job.process.pid}.pulse").exists():  # what that leaves are its workers
+        if (events / f"{host()}-{job.process.pid}.pulse").exists():  # It ran torch, so only workers are left.
             return
         began = active_at = time.monotonic()
         has_said = False

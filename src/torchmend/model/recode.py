@@ -26,7 +26,7 @@ class Recode:
         return bool(self.values or self.colours) or self.other is not None or self.threshold is not None
 
     def rules(self) -> str:
-        """The mapping as `--map` takes it."""
+        """Returns the mapping as `--map` takes it."""
         runs: list[list[int]] = []
         for old, new in sorted(self.values.items()):
             if runs and runs[-1][1] == old - 1 >= 0 and runs[-1][3] == new - 1 >= 0:
@@ -58,7 +58,7 @@ def _span(low: str, high: str | None) -> range:
 
 
 def parse(rules: str | Iterable[str] | Mapping[int, int], threshold: int | None, invert: bool) -> Recode:
-    """The options `--map`, `--threshold` and `--invert`."""
+    """Reads the options `--map`, `--threshold` and `--invert`."""
     if isinstance(rules, Mapping):
         rules = [f"{old}={new}" for old, new in rules.items()]
     joined = rules if isinstance(rules, str) else ",".join(rules)

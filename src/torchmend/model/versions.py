@@ -8,7 +8,7 @@ _LEADING = re.compile(r"\d{1,6}(?:\.\d{1,6})*", re.ASCII)
 
 @lru_cache(maxsize=1024)
 def numbers(version: str) -> tuple[int, ...]:
-    """The leading numbers of `version`, for ordering. Empty if it starts with none."""
+    """Returns the leading numbers of `version` for ordering, or nothing if it starts with none."""
     match = _LEADING.match(version)
     return tuple(int(part) for part in match[0].split(".")) if match else ()
 
@@ -18,7 +18,7 @@ def major_minor(version: str) -> str:
 
 
 def cuda_of_tag(digits: str) -> str:
-    """The CUDA version that the digits of a tag stand for: `cu92` is 9.2 and `cu118` is 11.8."""
+    """Returns the CUDA version that a tag's digits stand for: `cu92` is 9.2 and `cu118` is 11.8."""
     return f"{digits[:-1]}.{digits[-1]}"
 
 

@@ -55,7 +55,7 @@ def _provided(text: str, made: Sequence[Splice], needs: Mapping[str, Sequence[in
 
 @lru_cache(maxsize=64)
 def _old_lines(old: str, new: str) -> list[int]:
-    """For each line of `new`, the line of `old` that it is, replaces or follows."""
+    """Maps each line of `new` to the line of `old` that it is, replaces or follows."""
     found = []
     matcher = difflib.SequenceMatcher(None, old.split("\n"), new.split("\n"))
     for _, start, stop, new_start, new_stop in matcher.get_opcodes():
@@ -79,11 +79,11 @@ class Draft:
         return self._saved[path]
 
     def text(self, path: str) -> str | None:
-        """With plain line feeds. None for a file that cannot be edited, such as a link."""
+        """Returns the text with plain line feeds, or None if the file cannot be edited, as a link cannot."""
         return self._changed[path] if path in self._changed else self._saved_text(path)
 
     def on_disk(self, location: Location) -> Location:
-        """Where a place in the draft is in the file as it is saved."""
+        """Turns a place in the draft into the same place in the saved file."""
         if location.line is None or location.path not in self._changed:
             return location
         lines = _old_lines(self._saved_text(location.path) or "", self._changed[location.path])

@@ -24,7 +24,7 @@ def _label(side: str, path: str, content: bytes | None) -> bytes:
 
 
 def unified_diff(edits: Iterable[Edit]) -> bytes:
-    """A patch for `git apply` or `patch -p1 --binary`. Each file's lines keep their own bytes."""
+    """Returns a patch for `git apply` or `patch -p1 --binary`. Each file's lines keep their own bytes."""
     patch = []
     for edit in edits:
         old, new = (io.BytesIO(content or b"").readlines() for content in (edit.before, edit.after))
@@ -35,7 +35,7 @@ def unified_diff(edits: Iterable[Edit]) -> bytes:
 
 
 def current_bytes(root: Path, path: str) -> bytes | None:
-    """The file at `path`, or None if there is none. Refuses what an edit may not touch."""
+    """Returns the file at `path`, or None if there is none. Refuses what an edit may not touch."""
     target = root / path
     try:
         folder = Path(os.path.realpath(target.parent))
@@ -55,7 +55,7 @@ def current_bytes(root: Path, path: str) -> bytes | None:
 
 
 def pending(root: Path, edits: Sequence[Edit]) -> list[Edit]:
-    """Those of `edits` that are not made yet. A file in neither of its two states is an error."""
+    """Returns the edits that are not made yet. A file in neither of its two states is an error."""
     if len({edit.path for edit in edits}) < len(edits):
         raise ValueError("two edits of one file")
     left = []
@@ -76,7 +76,7 @@ def pending(root: Path, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def apply_edits(root: Path, edits: Sequence[Edit]) -> list[Edit]:
-    """Make all of `edits`, or none, with no record. Returns those that were not made already."""
+    """Makes all of `edits` or none, and keeps no record. Returns those that were not made already."""
     with swap.alone_in(root), interrupts.held():
         left = pending(root, edits)
         swap.swap(root, left)

@@ -31,7 +31,7 @@ def require_new(folder: Path) -> None:
 
 
 def _is_python(words: Sequence[str], version: str) -> bool:
-    """Asked, not assumed: pyenv puts a shim on PATH for every version, active or not."""
+    """Runs the program to ask, because pyenv puts a shim on PATH for every version, active or not."""
     ask = [*words, "-E", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
     try:
         answer = subprocess.run(
@@ -106,7 +106,7 @@ def create(
     base: str | None = None,
     announce: Callable[[Sequence[str]], None] | None = None,
 ) -> Path:
-    """Return the new interpreter. `base` is the Python to start from, if its version is the plan's.
+    """Returns the new interpreter. `base` is the Python to start from, if its version is the plan's.
 
     `announce` hears each command before it runs. A failure or an interrupt leaves no folder behind.
     """

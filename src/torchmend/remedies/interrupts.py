@@ -14,7 +14,7 @@ _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGA
 
 @contextmanager
 def _noted(react: Callable[[int], None]) -> Iterator[None]:
-    """The first signal takes its usual effect after the block. One with a handler of the caller's is left."""
+    """Delays the first signal until the block ends. A signal that the caller handles is left alone."""
     heard: list[int] = []
     ours = os.getpid()
 
@@ -43,14 +43,14 @@ def _noted(react: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def held() -> Iterator[None]:
-    """For short work, which is finished first."""
+    """Lets short work finish before a signal takes effect."""
     with _noted(lambda _: None):
         yield
 
 
 @contextmanager
 def raised() -> Iterator[None]:
-    """For long work, which gets one exception, so that it can tidy up undisturbed."""
+    """Raises one exception in long work when a signal comes, and lets it tidy up undisturbed."""
 
     def stop(number: int) -> None:
         raise SystemExit(128 + number)

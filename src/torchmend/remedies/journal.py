@@ -32,7 +32,7 @@ Ending = Literal["draft", "unfinished", "json", "patch"]
 class Record:
     edits: tuple[Edit, ...] = ()
     access: tuple[swap.Access | None, ...] = ()  # of each file before its edit
-    folders: tuple[str, ...] = ()  # that the apply made
+    folders: tuple[str, ...] = ()  # the folders that the apply made
 
 
 _Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
@@ -122,7 +122,7 @@ def _is_own_folder(folder: Path) -> bool:
 
 
 def entries(root: Path) -> list[Entry]:
-    """The oldest first. `root` is a real path."""
+    """Lists the folder's files, the oldest first. `root` is a real path."""
     if not _is_own_folder(root / FOLDER):
         return []
     found: list[Any] = [_NAME.fullmatch(path.name) for path in (root / FOLDER).iterdir()]

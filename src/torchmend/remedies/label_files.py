@@ -93,7 +93,7 @@ def new_folder(folder: str) -> Iterator[Copies]:
             place = Path(os.path.realpath(folder))
             existed = place.exists()
             stage = place / UNFINISHED_REPAIR if existed else swap.spare(place)
-            if os.path.lexists(stage):  # of a killed repair, unless it is locked
+            if os.path.lexists(stage):  # A killed repair left it, unless it is locked.
                 with swap.alone_in(stage):
                     shutil.rmtree(stage)
             stack.callback(swap.remove_if_empty, [*swap.missing_folders([stage]), stage])

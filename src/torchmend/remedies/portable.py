@@ -28,7 +28,7 @@ def _op(name: str) -> bytes:
 
 
 def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:
-    """The file that answers the import, then any that it needs."""
+    """Returns the file that answers the import, then any that it needs."""
     folder = PurePosixPath(module.folder)
     # In one folder Python prefers a compiled module to a .py file, and a package to both.
     path = folder / module.name / "__init__.py" if module.built_in_place else folder / f"{module.name}.py"
@@ -40,7 +40,7 @@ def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:
 
 
 def portable_fix(extensions: Extensions) -> Fix:
-    """New files for each native module that no Python file answers yet, with a note on each."""
+    """Returns new files for each native module that no Python file answers yet, with a note on each."""
     files: dict[PurePosixPath, bytes] = {}
     notes: list[str] = []
     for module in extensions.modules:

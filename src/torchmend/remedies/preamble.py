@@ -31,7 +31,7 @@ def _for_import(text: str, line: str, used_at: int) -> int | None:
 
 
 def _for_include(text: str, line: str, used_at: int) -> int | None:
-    """After the last of the file's opening #includes whose #if blocks also hold the use."""
+    """Picks the place after the last of the file's opening #includes whose #if blocks also hold the use."""
     code = _COMMENT.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)[:used_at]
     header = line.partition(" ")[2][1:-1]
     places: list[int | None] = [0]  # one for each open block; None once the header is there

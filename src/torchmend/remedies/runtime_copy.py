@@ -32,7 +32,7 @@ def _digest(content: bytes) -> str:
 
 
 def copy_runtime(into: Path) -> list[Edit]:
-    """Make `into/torchmend_runtime` the current version. Returns the edits that this took.
+    """Brings `into/torchmend_runtime` up to the current version. Returns the edits that this took.
 
     Files that the user added stay. If one that they wrote or changed is in the way, nothing is changed.
     """

@@ -48,7 +48,7 @@ def access_of(path: Path) -> Access:
 
 
 def _grant(descriptor: int, path: Path, access: Access) -> bool:
-    """Whether the open file has the right owner now. Only root can give a file away."""
+    """Tells whether the open file has the right owner now. Only root can give a file away."""
     if sys.platform == "win32":
         path.chmod(access.mode)
         return True
@@ -104,7 +104,7 @@ def make_folder(path: Path) -> None:
 
 
 def missing_folders(paths: Iterable[Path]) -> list[Path]:
-    """Those that must be made to hold `paths`, the outer ones first."""
+    """Returns the folders that must be made to hold `paths`, the outer ones first."""
     return sorted({folder for path in paths for folder in path.parents if not os.path.lexists(folder)})
 
 
@@ -115,7 +115,7 @@ def remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def spare(path: Path) -> Path:
-    """Where the new content of `path` waits. The name is fixed, so that a later run can remove it."""
+    """Names the file in which new content waits. The name is fixed, so that a later run can remove it."""
     return path.with_name(f".torchmend-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.part")
 
 

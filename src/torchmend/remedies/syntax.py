@@ -8,7 +8,7 @@ from torchmend.model.syntax import syntax_tree_if_valid
 
 
 def parses(path: str, text: str) -> bool:
-    """Only Python and JSON can be told; any other file passes. Nothing is run."""
+    """Checks Python and JSON without running anything. Any other file passes."""
     if path.endswith(".json"):
         try:
             json.loads(text)

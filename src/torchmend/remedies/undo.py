@@ -96,7 +96,7 @@ def _is_torn(content: bytes, edit: Edit) -> bool:
 
 
 def _reversal(entry: journal.Entry, record: journal.Record) -> list[Edit]:
-    """The edits that lead from what is on the disk to what was there before the apply."""
+    """Returns the edits that lead from what is on the disk to what was there before the apply."""
     back, changed = [], []
     for edit in record.edits:
         content = _editable(entry.root, edit.path)
@@ -161,7 +161,7 @@ def undo_latest(root: Path) -> Undone | None:
 
 
 def was_interrupted(root: Path) -> bool:
-    """Whether the latest apply or undo was killed before its end, or is still at work."""
+    """Tells whether the latest apply or undo was killed before its end, or is still at work."""
     try:
         return any(entry.ending != "json" for entry in journal.records(Path(os.path.realpath(root)))[-1:])
     except OSError:

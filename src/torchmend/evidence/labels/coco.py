@@ -132,7 +132,7 @@ def read_coco(source: Source, recode: Recode, item: Item) -> Reading:
 
 
 def corrected(path: str, recode: Recode, scheme: Scheme) -> bytes:
-    """Categories that get one id become the first of them."""
+    """Returns the renumbered file. Of several categories that get the same id, the first is kept."""
     data = _load(path)
     annotations = _entries(data, "annotations")
     segments = [segment for entry in annotations for segment in _entries(entry, "segments_info")]

@@ -14,7 +14,7 @@ from torchmend.model.text import Text
 
 
 def configured(repo: str, config: str) -> tuple[Configured, str]:
-    """Also the config's path from the repository. It may be named from there, or from the current folder."""
+    """Returns the labels and the config's path from the repository. `config` may also start from here."""
     path = next(filter(os.path.isfile, (os.path.join(repo, config), config)), None)
     if path is None:
         raise InputError(Text("cannot read the config `{path}`", path=config))

@@ -33,7 +33,7 @@ class Copy:
 
 
 def _resized(values: Array, image: str | None, stretch: bool) -> Array | None:
-    """Unless `stretch`, only a mask of its image's proportions: another may be cropped or turned."""
+    """Fits a mask to its image. Other proportions need `stretch`, as the mask may be cropped or turned."""
     try:
         header = image_size(image) if image and values.ndim == 2 else None
     except UnreadableError:

@@ -105,7 +105,7 @@ def open_mask(path: str, classes: int) -> Mask:
 
 
 def image_size(path: str) -> tuple[tuple[int, int], bool] | None:
-    """The stored width and height, and whether EXIF swaps them. Only the header is read.
+    """Returns the stored width and height, and whether EXIF swaps them. Only the header is read.
 
     None for what needs another library than Pillow, as many scientific images do.
     """

@@ -16,7 +16,7 @@ _RIPPLE, _HALFWAY = 16, 44  # distances from the nearest value that fills an are
 
 
 def _around(values: Array, places: Array) -> tuple[Array, Array]:
-    """The pixels at these flat places, and their neighbours: left, right, above and below."""
+    """Returns the pixels at these flat places, and their neighbours: left, right, above and below."""
     width = values.shape[-1]
     flat = values.reshape(-1)
     steps = np.array([[-1], [1], [-width], [width]])
@@ -24,7 +24,7 @@ def _around(values: Array, places: Array) -> tuple[Array, Array]:
 
 
 def _levels(values: Array, suspects: Array) -> Array:
-    """The values that fill areas."""
+    """Returns the values that fill areas."""
     spread = np.arange(0, values.size, values.size // _SAMPLE | 1)
     own, beside = _around(values, np.concatenate([spread, suspects]))
     kinds, which, totals = np.unique(own, return_inverse=True, return_counts=True)
@@ -48,7 +48,7 @@ def _kind(own: Array, beside: Array, anchors: Array) -> Flaw:
 
 
 def origin(values: Array, bad: Array, lossy: bool) -> tuple[Flaw, set[int] | None]:
-    """The likely origin, and the values that were there before it. None stands for all of them."""
+    """Returns the likely origin, and the values that were there before it, or None for all of them."""
     places = np.flatnonzero(bad)
     places = places[:: len(places) // _SAMPLE + 1]
     levels, top = _levels(values, places), values.max()

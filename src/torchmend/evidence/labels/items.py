@@ -29,7 +29,7 @@ class Item(NamedTuple):
 
 
 def _peek(path: str) -> bytes:
-    """A file's start and end, without the NULs of UTF-16."""
+    """Returns a file's start and end, without the NULs of UTF-16."""
     try:
         if not os.path.isfile(path):
             return b""
@@ -51,7 +51,7 @@ def _is_yolo_name(path: str) -> bool:
 
 
 def kind_of(path: str, suffix: str | None) -> tuple[Kind, list[str]]:
-    """What the folder or file holds, and a note if it may hold masks as well."""
+    """Returns what the folder or file holds, and a note if it may hold masks as well."""
     if not os.path.isdir(path):
         ending = os.path.splitext(path)[1].lower()
         if ending in (".yaml", ".yml", ".py"):
@@ -83,13 +83,13 @@ def kind_of(path: str, suffix: str | None) -> tuple[Kind, list[str]]:
 
 
 def yolo_label_of(image: str) -> str:
-    """As YOLOv5 and Ultralytics do: the last `images` in the path becomes `labels`."""
+    """Turns the last `images` in the path into `labels`, as YOLOv5 and Ultralytics do."""
     path = f"{os.sep}labels{os.sep}".join((os.sep + image).rsplit(f"{os.sep}images{os.sep}", 1))
     return os.path.splitext(path[1:])[0] + ".txt"
 
 
 class Items:
-    """May be walked more than once."""
+    """Lists the files of a source. It may be iterated more than once."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

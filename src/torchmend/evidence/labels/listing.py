@@ -27,7 +27,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def require_file(path: str, limit: int) -> None:
-    """Opening a pipe would block."""
+    """Refuses anything but a regular file within the limit. Opening a pipe would block."""
     if not os.path.isfile(path):
         linked = os.path.islink(path) and not os.path.exists(path)
         raise UnreadableError(Text("a link that leads nowhere") if linked else Text("not a regular file"))
@@ -45,7 +45,7 @@ def read_bytes(path: str, limit: int) -> bytes:
 
 
 def read_text(path: str, limit: int) -> bytes:
-    """As `read_bytes`, but it refuses a file that is no text."""
+    """Reads a file's bytes, and refuses it if it is not text."""
     if kind := binary_kind(data := read_bytes(path, limit)):
         raise UnreadableError(kind)
     return data

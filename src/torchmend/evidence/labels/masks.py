@@ -94,7 +94,7 @@ def _stand_in(path: str) -> str | None:
 
 
 def read_mask(source: Source, recode: Recode, item: Item) -> Reading | None:
-    """None for a preview of our own. With `recode`, the mask is judged as its repaired copy would be."""
+    """Returns None for one of our previews. With `recode`, it judges the mask as if it were repaired."""
     reading = Reading(item.path)
     if item.image and not os.path.lexists(item.path):
         if not (other := _stand_in(item.path)) or other == item.image:

@@ -28,7 +28,7 @@ class DatasetClass:
 
 
 def _names(node: ast.ClassDef) -> Iterator[int]:
-    """The length of `CLASSES`, or of `classes` in `METAINFO`."""
+    """Returns the length of `CLASSES`, or of `classes` in `METAINFO`."""
     for part in (part for line in node.body if isinstance(line, ast.Assign) for part in ast.walk(line)):
         match part:
             case ast.Assign(targets=[ast.Name(id="CLASSES")]) | ast.keyword(arg="classes"):

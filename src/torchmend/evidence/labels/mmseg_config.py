@@ -108,7 +108,7 @@ class _Reader:
         self.notes: list[str] = []
 
     def _loading(self, block: Value, settings: dict[str, object], role: str) -> tuple[Scheme, str | None]:
-        """The scheme, and the step of the pipeline that may change labels in a way of its own."""
+        """Returns the scheme, and the step of the pipeline that may change labels in a way of its own."""
         steps = list((block.get("pipeline") or block).mappings())
         loader = next((step for step in steps if _type(step) == "LoadAnnotations"), None)
         own = next(
@@ -123,7 +123,7 @@ class _Reader:
         reduces = settings.get("reduce_zero_label")
         if is_old and role != "train":  # 0.x scores against masks that it loads apart from the pipeline
             loader = block.get("gt_seg_map_loader_cfg")
-        elif is_old:  # and trains by the pipeline's word alone
+        elif is_old:  # For training, 0.x follows the pipeline's setting alone.
             reduces = False
         options = {name: value.data for name, value in loader.fields.items()} if loader else {}
         scheme = replace(
@@ -134,7 +134,7 @@ class _Reader:
         return scheme, own
 
     def _paths(self, block: Value) -> Iterator[tuple[str | None, ...] | None]:
-        """The masks, the images and the list of names. In 0.x each may be a list. None if not known."""
+        """Yields the masks, images and list of names, or None if unknown. In 0.x each may be a list."""
         root = block.get("data_root")
         parts = [
             block.get("ann_dir") or block.get("data_prefix", "seg_map_path"),

@@ -23,7 +23,7 @@ _SIBLINGS = 2_000
 
 
 def _image_folder(name: str, siblings: Sequence[str]) -> str | None:
-    """`train_images` or `train` for `train_masks`, and `imgs` for `masks_v2`."""
+    """Finds `train_images` or `train` for `train_masks`, and `imgs` for `masks_v2`."""
     if not (word := _LABEL_WORD.search(name.lower())):
         return None
     before, after = word.string[: word.start()], word.string[word.end() :]
@@ -33,12 +33,12 @@ def _image_folder(name: str, siblings: Sequence[str]) -> str | None:
 
 
 def image_folders(names: Sequence[str]) -> set[str]:
-    """Of these sibling folders, the ones that hold the images of another."""
+    """Returns those of the sibling folders that hold the images for another of them."""
     return {found for name in names[:_SIBLINGS] if (found := _image_folder(name, names[:_SIBLINGS]))}
 
 
 def images_beside(folder: str) -> str | None:
-    """`data/images/train` for `data/masks/train`."""
+    """Finds a folder such as `data/images/train` for `data/masks/train`."""
     parent = os.path.abspath(folder)
     below: list[str] = []
     for _ in range(_LEVELS_UP):

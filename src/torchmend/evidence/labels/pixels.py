@@ -22,7 +22,7 @@ def _runs(flat: Array) -> tuple[Array, Array]:
 
 
 def count(values: Array) -> tuple[dict[int, int], int]:
-    """The pixels of each value, and the number that are fractions, NaN or past LARGEST_VALUE."""
+    """Returns the pixels of each value, and the number that are fractions, NaN or past LARGEST_VALUE."""
     flat = values.reshape(-1)
     counts: Counter[int] = Counter()
     for start in range(0, flat.size, _CHUNK):
@@ -49,7 +49,7 @@ def colours(values: Array) -> Array:
 
 
 def as_loaded(values: Array, scheme: Scheme) -> Array:
-    """What mmsegmentation's LoadAnnotations makes of the values."""
+    """Returns what mmsegmentation's LoadAnnotations makes of the values."""
     if scheme.as_byte:
         values = values.astype(np.uint8, copy=False)
     if scheme.binarize:
@@ -77,7 +77,7 @@ def is_spared(mask: Mask, recode: Recode, scheme: Scheme) -> bool:
 
 
 def _mapped(values: Array, table: dict[int, int]) -> tuple[Array, Array]:
-    """The new values, and where the table had one. All rules apply at once, so `0=1,1=0` swaps."""
+    """Returns the new values, and where the table had one. All rules apply at once, so `0=1,1=0` swaps."""
     if not table:
         return values, np.zeros(values.shape, bool)
     olds, news = np.array(sorted(table.items())).T
@@ -94,7 +94,7 @@ def _renumbered(values: Array, table: dict[int, int], other: int | None, scheme:
 
 
 def recoded(mask: Mask, recode: Recode, scheme: Scheme) -> Array | None:
-    """One channel of new values. None if the mask has a colour that `recode` says nothing of."""
+    """Returns one channel of new values, or None if the mask has a colour that `recode` lacks."""
     values = mask.values
     if recode.threshold is not None:
         if is_spared(mask, recode, scheme):

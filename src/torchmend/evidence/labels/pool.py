@@ -79,7 +79,7 @@ def _pooled(job: Callable[[T], R], items: Iterator[T], workers: int, size: int) 
 
 
 def run(job: Callable[[T], R], items: Iterable[T], total: int, jobs: int | None) -> Generator[R, None, None]:
-    """The results, in the order of `items`."""
+    """Yields the results in the order of `items`."""
     workers = min(jobs or cores(), total // (_FEW // 2))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, about large images and damaged metadata

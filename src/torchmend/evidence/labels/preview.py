@@ -31,7 +31,7 @@ def is_preview(path: str) -> bool:
 
 def _tile(values: Array, scheme: Scheme, hidden: bool) -> Image.Image:
     bad = values == scheme.ignore if hidden else pixels.out_of_range(values, scheme)
-    if values.ndim != 2:  # of a volume, the worst slice
+    if values.ndim != 2:  # A volume is shown by its worst slice.
         shape = (-1, *np.atleast_2d(values).shape[-2:])
         worst = bad.reshape(shape).sum((1, 2)).argmax()
         values, bad = values.reshape(shape)[worst], bad.reshape(shape)[worst]
@@ -48,7 +48,7 @@ def _tile(values: Array, scheme: Scheme, hidden: bool) -> Image.Image:
 
 
 def draw(survey: Survey, with_hidden: bool) -> tuple[bytes, tuple[str, ...]] | None:
-    """The PNG, and the files on it. Each kind of fault gets its turn. None if there is nothing to draw."""
+    """Returns the PNG and the files on it, or None if it would be empty. The faults take turns."""
     flaws = [flaw for flaw in (*OUT_OF_RANGE, *[Flaw.HIDDEN] * with_hidden) if flaw in survey.groups]
     turns = zip_longest(*([(one.location.path, flaw) for one in survey.groups[flaw].first] for flaw in flaws))
     scheme, tiles = survey.source.scheme, {}

@@ -30,7 +30,7 @@ def each(
 
 
 def _reader(source: Source) -> Callable[[Source, Recode, Item], Reading | None]:
-    """Annotations need neither NumPy nor Pillow."""
+    """Imports only the reader that is needed, because annotations need neither NumPy nor Pillow."""
     if source.kind == "masks":
         from torchmend.evidence.labels.masks import read_mask
 

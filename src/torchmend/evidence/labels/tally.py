@@ -64,7 +64,7 @@ class Groups:
 
 
 def _unlike(kinds: Mapping[bool, Groups]) -> dict[Flaw, Group]:
-    """If some files hold boxes and others longer rows, the fewer of them."""
+    """If some files hold boxes and others hold longer rows, this returns the smaller group."""
     found = [kinds[boxes].result() for boxes in (True, False)]
     return min(found, key=lambda one: one[Flaw.UNLIKE].count) if all(found) else {}
 

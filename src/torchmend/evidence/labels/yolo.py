@@ -41,7 +41,7 @@ def _numbers(words: list[str]) -> list[float] | None:
 
 
 def _keypoints(row: list[float], scheme: Scheme) -> list[float] | None:
-    """Their coordinates. None unless the config gives keypoints, or every third number is a visibility."""
+    """Returns their coordinates, if the config gives keypoints or every third number is a visibility."""
     rest = row[_BOX:]
     if scheme.keypoints:
         return rest[0 :: scheme.keypoint_size] + rest[1 :: scheme.keypoint_size]
@@ -52,7 +52,7 @@ def _keypoints(row: list[float], scheme: Scheme) -> list[float] | None:
 
 
 def _around(polygon: list[float]) -> list[float]:
-    """The box that the loaders make of a polygon, and check in its place."""
+    """Returns the box that the loaders make of a polygon, and check in its place."""
     xs, ys = polygon[0::2], polygon[1::2]
     return [(min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
 
@@ -104,7 +104,7 @@ def _compare_rows(reading: Reading, lines: dict[int, int], fixed: int | None) ->
 
 
 def _check_text(reading: Reading, data: bytes, lines: list[str]) -> None:
-    """The loaders read the file more strictly than we do."""
+    """Flags what we can read but YOLO's stricter loaders cannot."""
     filled = [number for number, line in enumerate(lines, 1) if line.strip()]
     if b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         reading.flag(Flaw.WIDE, Text("saved as UTF-16 or UTF-32"))

@@ -20,7 +20,7 @@ class Claim(NamedTuple):
 
 
 def find(page: Page, needs: str, pattern: str) -> Iterator[re.Match[str]]:
-    """Matches in the lower-cased page. `needs` lists words, one of which any match must hold.
+    """Searches the lower-cased page. `needs` lists words, one of which any match must hold.
 
     Compiling every pattern would take longer than reading a short log, so `needs` is tried first.
     """
@@ -34,7 +34,7 @@ def _refines(value: object, other: object) -> bool:
 
 
 def settle(claims: Iterable[Claim]) -> Facts:
-    """The first of the most trusted claims wins, made precise by any that adds digits to it."""
+    """Takes the first of the most trusted claims, or another that gives the same version with more digits."""
     by_fact: dict[str, list[Claim]] = {}
     for claim in claims:
         by_fact.setdefault(claim.fact, []).append(claim)

@@ -19,9 +19,9 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from torchmend.model.signs import DROPPED, FOLD_BYTES
 
 WHOLE = 64 << 10  # a log up to this size is kept whole
-_EDGE = 12 << 10  # of the head, and of the tail
+_EDGE = 12 << 10  # bytes kept at the start of a log, and at its end
 _WIDE = (24 << 10, 4 << 10)  # bytes kept before and after a failure
-_NARROW = (300, 500)  # and around a fact or a hint
+_NARROW = (300, 500)  # bytes kept before and after a fact or a hint
 _CONTEXT_BUDGET = 1 << 20  # bytes of wide context for one log; narrow from then on
 _REPEAT_BUDGET = 1 << 19  # bytes of repeated lines for one log
 _SHAPES_PER_KEY = 24
@@ -55,7 +55,7 @@ def _encoded(words: Iterable[str]) -> Iterator[tuple[bytes, str]]:
 
 
 class Keys:
-    """What to look for: folded literals that mark a failure (wide) or a fact or hint (narrow).
+    """Holds the folded literals to look for. A wide one marks a failure, a narrow one a fact or a hint.
 
     `load` gives each key, and whether it is wide. A short log never calls it.
     """
@@ -106,7 +106,7 @@ def _line_end(data: bytes, at: int, reach: int = _LONG_LINE) -> int:
 
 
 def _cycle(shapes: bytes) -> list[bytes] | None:
-    """All the distinct lines, found without splitting the rest, if a few repeat in turn as a loop's do."""
+    """Returns the distinct lines if a few repeat in turn, as in a loop. The rest need not be split then."""
     period = shapes.find(shapes[: 4 * _LONG_LINE], 1, 8 * _LONG_LINE)
     if period > 0 and shapes.startswith(memoryview(shapes)[period:]):
         return shapes[: shapes.find(b"\n", period) + 1].split(b"\n") if shapes.endswith(b"\n") else None
@@ -114,7 +114,7 @@ def _cycle(shapes: bytes) -> list[bytes] | None:
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut at line ends wherever a line ends nearby."""
+    """Returns the same bytes, cut at line ends wherever a line ends nearby."""
     carry = b""
     for chunk in chunks:
         data = carry + chunk
@@ -135,7 +135,7 @@ class _Selector:
         self._context, self._repeated = _CONTEXT_BUDGET, _REPEAT_BUDGET
 
     def select(self, block: bytes, *, careful: bool) -> Iterator[Span]:
-        """Spans to keep. They may reach into the blocks before and after."""
+        """Yields the spans to keep. They may reach into the blocks before and after."""
         for start, end in [(0, len(block))] if careful else self._anchored(block):
             yield from self._within(block, start, end)
 
@@ -177,7 +177,7 @@ class _Selector:
             start = stop
 
     def _keyed(self, shapes: list[bytes]) -> dict[bytes, set[int]]:
-        """The shapes that hold a key with budget left."""
+        """Returns the shapes that hold a key with budget left."""
         text = b"\n".join(shapes)
         if b"\x1b" in text:
             text = _COLOUR.sub(b"", text)
@@ -212,7 +212,7 @@ class _Selector:
 
 
 def _merged(spans: Iterable[Span], data: bytes) -> list[Span]:
-    """The spans that lie in `data`, widened to whole lines, in order and without overlap."""
+    """Returns the spans that lie in `data`, widened to whole lines, in order and without overlap."""
     merged: list[Span] = []
     for start, end in sorted(spans):
         if end <= 0 or start >= len(data):
@@ -226,7 +226,7 @@ def _merged(spans: Iterable[Span], data: bytes) -> list[Span]:
 
 
 def _passages(blocks: Iterable[bytes], keys: Keys) -> Iterator[tuple[int, int, bytes]]:
-    """The offset, first line number and bytes of each part to keep."""
+    """Returns the offset, first line number and bytes of each part to keep."""
     selector = _Selector(keys)
     held, offset, line = b"", 0, 1  # a block waits for the next, whose spans may reach back into it
     spans: list[Span] = [(0, _EDGE)]  # relative to the held block
@@ -255,7 +255,7 @@ def _passages(blocks: Iterable[bytes], keys: Keys) -> Iterator[tuple[int, int, b
 
 
 def _thinned(numbered: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """Of the progress reports that differ only in their numbers, keep the first and the last few."""
+    """Keeps the first and the last few of the progress reports that differ only in their numbers."""
     lines = list(numbered)
     # One call for all the lines; a carriage return must not become a line's end here.
     shapes = b"\n".join([line for _, line in lines]).translate(FOLD_BYTES, _SHAPE_DROPS).split(b"\n")
@@ -274,7 +274,7 @@ def _thinned(numbered: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes
 
 
 def excerpt(chunks: Iterator[bytes], keys: Keys) -> list[tuple[int, bytes]]:
-    """The lines worth reading, each with its original number."""
+    """Returns the lines worth reading, each with its original number."""
     head = b""
     for chunk in chunks:
         head += chunk

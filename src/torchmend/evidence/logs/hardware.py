@@ -1,4 +1,4 @@
-"""The cards and their number, from nvidia-smi, banners, torch's warnings and prose."""
+"""The GPUs and their number, from nvidia-smi, banners, torch's warnings and prose."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _card(page: Page, match: re.Match[str], group: str, arch: int | None = None)
 
 
 def _listed(page: Page) -> tuple[dict[int, Gpu], int]:
-    """Cards that a program listed by index, and the offset of the list."""
+    """Returns the GPUs that a program listed by index, and the offset of the list."""
     rows = (
         (
             "|",
@@ -104,7 +104,7 @@ def _listed(page: Page) -> tuple[dict[int, Gpu], int]:
 
 
 def _reported(page: Page) -> Iterator[tuple[Gpu, int]]:
-    """Cards whose capability a message gives."""
+    """Returns the GPUs whose capability a message gives."""
     messages = (
         (
             "capability sm_",
@@ -131,7 +131,7 @@ def _reported(page: Page) -> Iterator[tuple[Gpu, int]]:
 
 
 def _mentioned(page: Page) -> Iterator[tuple[Gpu, int]]:
-    """Cards named in passing. A bare `3060` or `T4` counts only in a sentence about hardware."""
+    """Yields the GPUs named in passing. A bare `3060` or `T4` counts only in a sentence about hardware."""
     for model in find(
         page,
         "0|4|2|titan|jetson|dgx spark|nvidia thor",
@@ -162,7 +162,7 @@ def _is_unmistakable(match: re.Match[str], line: str) -> bool:
 
 
 def _has_another_meaning(match: re.Match[str], before: str) -> bool:
-    """Whether the number has a unit, counts something, or is the value of a setting."""
+    """Tells whether the number has a unit, counts something, or is the value of a setting."""
     key = re.search(_KEY, before)
     if key and not re.search(_GPU_KEY, key[1] or key[2] or key[3]):
         return True
@@ -216,7 +216,7 @@ def hardware_claims(page: Page) -> Iterator[Claim]:
     elif reported := dict(reversed(list(_reported(page)))):
         yield Claim("gpus", tuple(reversed(reported)), Trust.PRINTED, page.origin(min(reported.values())))
     elif mentioned := list(_mentioned(page)):
-        # "A100" and "A100-SXM4-80GB" are one card; of several cards, prose rarely says which failed.
+        # "A100" and "A100-SXM4-80GB" are one GPU; of several GPUs, prose rarely says which failed.
         distinct = {
             re.sub(r"^\D*?([a-z]?\d+).*", r"\1", gpu.name.lower()): gpu for gpu, _ in reversed(mentioned)
         }

@@ -120,7 +120,7 @@ def _strip_known(line: Line) -> None:
 
 
 def _learn_prefixes(lines: list[Line]) -> set[str]:
-    """Prefixes of this log's own: what stands before its frames, or starts nearly all its lines."""
+    """Finds this log's own prefixes, which stand before its frames or start nearly all its lines."""
     before_frames = Counter(
         _DIGITS.sub("0", match[1])
         for line in lines
@@ -142,7 +142,7 @@ def _learn_prefixes(lines: list[Line]) -> set[str]:
 
 
 def clean(numbered: Iterable[tuple[int, str]]) -> list[Line]:
-    """The lines that hold text, without decoration."""
+    """Returns the lines that hold text, without decoration."""
     lines = [
         Line(number, piece, piece, width)
         for number, raw in numbered
@@ -170,7 +170,7 @@ def clean(numbered: Iterable[tuple[int, str]]) -> list[Line]:
 
 
 def seconds(stamp: str) -> float:
-    """A timestamp as a number that orders the stamps of one job. The year is ignored."""
+    """Returns a timestamp as a number that orders the stamps of one job. The year is ignored."""
     clock = re.search(r"(\d\d):(\d\d):(\d\d)(?:[.,:](\d+))?$", stamp)
     assert clock is not None
     date = re.search(r"(?:\d{4}[-/.])?(\d\d)[-/.](\d\d)|[IWEF](\d\d?)(\d\d) ", stamp[: clock.start()])

@@ -112,7 +112,7 @@ class Matcher:
 
 @lru_cache(maxsize=1)
 def matcher_for(signs: tuple[Sign, ...]) -> Matcher:
-    """Building one takes longer than reading a short log."""
+    """The matcher is cached, because building one takes longer than reading a short log."""
     return Matcher(signs)
 
 
@@ -162,6 +162,6 @@ def _warned(page: Page, offset: int, parsed: Parsed | None) -> bool:
 
 
 def _unfolded(page: Page, start: int, end: int) -> str:
-    """A captured value as the log spelled it."""
+    """Returns a captured value as the log spelled it."""
     text = page.text[page.unfold(start) : page.unfold(end - 1) + 1]
     return " ".join(printable(text.replace("\n", "")).split())

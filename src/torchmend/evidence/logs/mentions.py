@@ -77,7 +77,7 @@ class Mentions:
         self._is_code: dict[int, bool] = {}
 
     def holds(self, start: int, end: int) -> bool:
-        """Whether the words between these offsets of the page are only mentioned."""
+        """Tells whether the words between these offsets of the page are only mentioned."""
         page = self._page
         first, last = page.message_span(start, 400)
         if (following := page.index_at(end - 1) + 1) < len(self._lines):
@@ -160,7 +160,7 @@ class Mentions:
         return re.match(r"\s.*[(){}=,]", text) is not None and self._is_source
 
     def _in_help(self, index: int) -> bool:
-        """Whether the line is an option's entry, or a part of the description under one."""
+        """Tells whether the line is an option's entry, or a part of the description under one."""
         lines, is_indented = self._lines, True
         for at in range(index, max(index - 12, -1), -1):
             text = lines[at].text[:300].rstrip()
@@ -191,7 +191,7 @@ class Mentions:
         return (headings > 1 and size > 800) or re.search(_GUIDE, lower) is not None
 
     def _is_example(self, index: int) -> bool:
-        """Whether a program's message stands in a manual, to show the reader what to look for."""
+        """Tells whether a program's message stands in a manual, to show the reader what to look for."""
         lead = " ".join(line.text for line in self._lines[max(index - 2, 0) : index]).lower()
         has_cue = "you" in lead or "如" in lead or self._page.text.startswith(("\n#", "\n.."))
         return (

@@ -24,7 +24,7 @@ class _Placed(str):
 
 
 def _parse(text: str) -> Any:  # noqa: ANN401 - JSON
-    """Parse JSON so that every string value knows its line."""
+    """Parses JSON so that every string knows its line, which neither nbformat nor msgspec tells."""
     position, line = 0, 1
 
     def scan_string(source: str, start: int, strict: bool) -> tuple[str, int]:
@@ -62,7 +62,7 @@ def _strings(cells: object) -> Iterator[object]:
 
 
 def outputs(text: str) -> list[tuple[int, str]] | None:
-    """The output lines with their line numbers, or None if `text` is not a whole notebook."""
+    """Returns the output lines with their line numbers, or None if `text` is not a whole notebook."""
     try:
         notebook = _parse(text)
     except (ValueError, RecursionError):

@@ -39,7 +39,7 @@ class Place(TypedDict):
 
 
 def _wrap_joints(lines: list[Line]) -> dict[int, str]:
-    """For each line that continues the one before, what the wrapping replaced: nothing or a space."""
+    """Maps each line that continues the one before to what the wrapping replaced: nothing or a space."""
     widths = sorted((line.width for line in lines), reverse=True)
     width = widths[0] if widths else 0
     if not 20 <= width <= _WIDEST_TERMINAL:
@@ -101,7 +101,7 @@ class Page:
 
     @cached_property
     def lower(self) -> str:
-        """`text` in lower case, at the same offsets."""
+        """Holds `text` in lower case, with every character at the same offset."""
         return self.text.encode().lower().decode()
 
     def index_at(self, offset: int) -> int:
@@ -125,12 +125,12 @@ class Page:
         return self._kept[index]
 
     def unfold(self, folded_offset: int) -> int:
-        """The offset in `text` of a character of `folded`."""
+        """Turns an offset in `folded` into the offset of the same character in `text`."""
         index = bisect_right(self._folded_starts, folded_offset) - 1
         return self._starts[index] + self._kept_in(index)[folded_offset - self._folded_starts[index]]
 
     def message_span(self, offset: int, reach: int = 2000) -> tuple[int, int]:
-        """The unwrapped line around `offset`, at most `reach` characters each way."""
+        """Returns the unwrapped line around `offset`, at most `reach` characters each way."""
         floor = max(offset - reach, 0)
         end = self.text.find("\n", offset, offset + reach)
         return self.text.rfind("\n", floor, offset) + 1 or floor, end if end >= 0 else offset + reach

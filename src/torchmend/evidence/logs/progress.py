@@ -9,7 +9,7 @@ from functools import cached_property
 from torchmend.evidence.logs.lines import Line
 
 _PLENTY = 5  # reports of progress that no dying run would still print
-_SOME = 2  # of those with a loss or a score; a bar is drawn once more as its process dies
+_SOME = 2  # reports with a loss or a score. A bar does not count, as a dying process redraws it.
 _TAIL = 40  # lines in which a run announces its end
 _SCORE = r"(?:acc(?:uracy)?|map|m?iou|psnr|ppl|perplexity|dice|f1|auc|bleu|top-?1)"
 _RESULT = (
@@ -38,7 +38,7 @@ class Progress:
 
     @cached_property
     def _reports(self) -> dict[int | None, dict[int, bool]]:
-        """By rank, its last few reports of progress, and whether each has a figure. None: any rank."""
+        """Holds each rank's last reports of progress, and whether each has a figure. None is any rank."""
         reports: dict[int | None, dict[int, bool]] = {}
         for line in reversed(self._lines):
             open_ranks = [rank for rank in {None, line.rank} if len(reports.setdefault(rank, {})) < _PLENTY]
@@ -61,7 +61,7 @@ class Progress:
         return [measured for number, measured in reports.items() if number > line.number]
 
     def is_last_word(self, line: Line) -> bool:
-        """Whether neither progress nor a good end follows."""
+        """Tells whether neither progress nor a good end follows."""
         return not self._after(line) and self._end < line.number
 
     def finished(self, line: Line) -> bool:

@@ -43,7 +43,7 @@ _PRIVATE = (
 
 
 def _keys(signs: Sequence[Sign]) -> dict[str, bool]:
-    """What keeps a line of a long log, and whether it marks a failure."""
+    """Maps each word that keeps a line of a long log to whether it marks a failure."""
     keys = dict.fromkeys((*software.KEYS, *hardware.KEYS, *trouble.KEYS), False)
     for sign in signs:
         for wording in sign.wordings if sign.role is not Role.COMPLAINT else ():
@@ -69,7 +69,7 @@ def _private_names(page: Page) -> Iterator[str]:
 
 
 def _ends_the_run(traceback: Traceback) -> bool:
-    """Whether it is a failure in itself, so that vaguer signs of one need not be sought."""
+    """Tells whether it is a failure in itself, so that vaguer signs of one need not be sought."""
     is_passed_on = re.search("Signal|Interrupt|ChildFailed|CalledProcess", traceback.kind)
     return bool(traceback.kind) and not (traceback.handled or traceback.finished or is_passed_on)
 
@@ -77,7 +77,7 @@ def _ends_the_run(traceback: Traceback) -> bool:
 def _pages(
     sources: Sequence[Source], keys: Keys, on_read: Callable[[int], None], notes: list[str]
 ) -> Iterator[Page]:
-    """The pages of the usable sources. One bad file in a folder must not hide the others."""
+    """Returns the pages of the usable sources. One bad file in a folder must not hide the others."""
     skipped: list[InputError] = []
     for source in sources:
         try:
@@ -102,7 +102,7 @@ def _pages(
 
 
 def read(sources: Sequence[Source], signs: Sequence[Sign], on_read: Callable[[int], None]) -> Log:
-    """Read the sources as one run. `on_read` is told the size of each piece of input."""
+    """Reads the sources as one run. `on_read` is told the size of each piece of input."""
     matcher = matcher_for(tuple(signs))
     keys = Keys(lambda: _keys(signs))
     hits: list[Hit] = []

@@ -18,7 +18,7 @@ _CARRIES_ON = re.compile(
 
 
 def is_warning(page: Page, offset: int) -> bool:
-    """Whether the text at `offset` is a part of a warning, or of a message that says the run carries on."""
+    """Tells whether `offset` lies in a warning, or in a message that says that the run carries on."""
     start, end = page.message_span(offset, 400)
     before = page.lower[start:offset]
     if _CARRIES_ON.search(page.lower, start, end):

@@ -46,7 +46,7 @@ class Source:
     line_numbers: list[int] | None = None  # for a notebook: each output line's place in the file
 
     def chunks(self, on_read: Callable[[int], None]) -> Iterator[bytes]:
-        """The log's text. Raises InputError if it cannot be read or is no text."""
+        """Returns the log's text. Raises InputError if it cannot be read or is no text."""
         try:
             with self.opener() as file:
                 head, rest = _peek(_read(file, on_read))
@@ -70,7 +70,7 @@ class Source:
         return encoding.binary_kind(head)
 
     def _gunzip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Unpack what can be unpacked: a killed job leaves its archive cut short."""
+        """Unpacks as much as it can, because a killed job leaves its archive cut short."""
         unpacker, unpacked = zlib.decompressobj(31), False
         try:
             for data in chunks:
@@ -145,7 +145,7 @@ def from_stream(stream: IO[bytes], name: str) -> Source:
 
 
 def from_path(path: str | os.PathLike[str]) -> list[Source]:
-    """A file, or every file under a folder that may be a log."""
+    """Returns a file, or every file under a folder that may be a log."""
     root = Path(path)
     try:
         if not root.is_dir():

@@ -83,7 +83,7 @@ def _frame(match: re.Match[str], body: str) -> Frame:
 
 
 def _message_end(page: Page, start: int, limit: int, lines: int) -> int:
-    """Where the message at `start` ends: at the next thing that some logger says, or soon."""
+    """Finds the end of the message at `start`: the next line from a logger, or a short way on."""
     limit = min(limit, start + _MESSAGE_CHARS)
     stamped = page.line_at(start).stamp is not None
     for _ in range(lines):
@@ -96,7 +96,7 @@ def _message_end(page: Page, start: int, limit: int, lines: int) -> int:
 
 
 def _is_raised(page: Page, match: re.Match[str]) -> bool:
-    """False for `except KeyError:` in pasted code, and for a name that merely ends a line."""
+    """Rejects `except KeyError:` in pasted code, and a name that merely ends a line."""
     start, _ = page.message_span(match.start(), 80)
     before = page.text[start : match.start()]
     if re.search(r"\b(?:except|class|raise)\b[^:]*$", before) and "raise" not in before[:-7]:
@@ -156,7 +156,7 @@ def _scan(page: Page) -> list[Parsed]:
 
 
 def _inside_warnings(text: str) -> list[int]:
-    """The starts and ends, in turn, of warnings that quote a traceback. Each ends with its source line."""
+    """Lists the starts and ends, in turn, of warnings that quote a traceback and end on a source line."""
     edges = _WARNING_EDGE.finditer(text) if "warnings.warn(" in text else ()
     return [
         at

@@ -37,7 +37,7 @@ def _search(patterns: tuple[str, ...], text: str) -> re.Match[str] | None:
 
 
 def _spans(page: Page) -> Iterator[tuple[int, int]]:
-    """From the end: each line as it was printed, and each message that may have been wrapped."""
+    """Yields each printed line and each message that may have been wrapped, from the last to the first."""
     end = message_end = len(page.text) - 1
     for index in reversed(range(len(page.lines))):
         start = page.start_of(index)
@@ -49,7 +49,7 @@ def _spans(page: Page) -> Iterator[tuple[int, int]]:
 
 
 def _texts(page: Page) -> list[tuple[int, str]]:
-    """The last line of each kind, with its offset, in the order of the page."""
+    """Returns the last line of each kind, with its offset, in the order of the page."""
     by_shape: dict[str, tuple[int, str]] = {}
     for start, end in _spans(page):
         text = page.lower[start : min(end, start + _WIDEST)].rstrip()
@@ -60,7 +60,7 @@ def _texts(page: Page) -> list[tuple[int, str]]:
 
 
 def _under_a_warning(page: Page, start: int) -> bool:
-    """A warning's further lines carry no mark of their own."""
+    """Looks at the lines above, because the further lines of a warning carry no mark of their own."""
     index = page.index_at(start)
     above = page.lines[max(index - 3, 0) : index]
     return any(line.warning or re.search(r"Warning\b|^WARN", line.text) for line in above) and not any(
@@ -83,7 +83,7 @@ def _voice(page: Page) -> _Voice:
 def _suspects(
     page: Page, voice: _Voice, start: int, text: str
 ) -> Iterator[tuple[re.Match[str] | None, bool]]:
-    """The words that may tell of trouble in this line, and whether they are a plain sign."""
+    """Returns the words that may tell of trouble in this line, and whether they are a plain sign."""
     line = page.line_at(start)
     at_end = len(page.lines) <= _SHORT or page.lines_after(line) < _TAIL
     if not page.progress.went_on(line) and (at_end or not re.search(words.CHORE, text)):
@@ -102,7 +102,7 @@ def _suspects(
 
 
 def troubles(page: Page, tracebacks: Tracebacks, mentions: Mentions) -> list[Trouble]:
-    """The first few, in the order of the lines."""
+    """Returns the first few signs of trouble, in the order of their lines."""
     found: dict[int, Trouble] = {}
     voice = _voice(page)
     for start, text in _texts(page):

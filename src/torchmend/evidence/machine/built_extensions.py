@@ -19,7 +19,7 @@ _SYMBOLS_KEPT = 3
 
 
 def read_extensions(candidates: Sequence[Candidate], loader: Loader | None) -> tuple[Extension, ...]:
-    """`loader` has imported torch. Without it, what an extension lacks stays unknown."""
+    """`loader` must have loaded torch's libraries. Without one, what an extension lacks stays unknown."""
     found = []
     for candidate in candidates:
         tag = _PYTHON_TAG.search(candidate.path.name)

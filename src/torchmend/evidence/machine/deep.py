@@ -51,7 +51,7 @@ for name, operation, shapes in (
 def run_trials(
     python: str, devices: list[str], seconds: float, progress: Callable[[str], object] | None = None
 ) -> Iterator[Trial]:
-    """Stops early when torch does not even import, which no other card would change."""
+    """Stops early when torch does not even import, which no other GPU would change."""
     for device in devices:
         if progress:
             progress(device)

@@ -13,7 +13,7 @@ from torchmend.model.machine import Driver
 
 class DriverQuestion:
     def __init__(self) -> None:
-        # Without persistence mode a driver takes a second or two to wake each card.
+        # Without persistence mode a driver takes a second or two to wake each GPU.
         self._seconds = time_limit("TORCHMEND_DRIVER_TIMEOUT", 20)
         self.child = nvml.start(self._seconds)
 

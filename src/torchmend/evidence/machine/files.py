@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def is_file(path: Path | str) -> bool:
-    """False also where `Path.is_file` raises: a forbidden folder, or a name that is too long."""
+    """Returns False also where `Path.is_file` raises: in a forbidden folder, or for too long a name."""
     return os.path.isfile(path)  # noqa: PTH113
 
 

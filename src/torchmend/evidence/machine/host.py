@@ -1,4 +1,4 @@
-"""The system around the environment: container, WSL, cards on the bus, shared memory."""
+"""The system around the environment: container, WSL, GPUs on the bus, shared memory."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _size(folder: Path) -> int | None:
 
 
 def glibc_version() -> str | None:
-    """None with another C library, or on another system."""
+    """Returns None with another C library, or on another system."""
     try:
         return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
     except (AttributeError, OSError, ValueError):

@@ -70,7 +70,7 @@ def find_interpreter(given: str | None) -> Interpreter:
 
 
 def program_of(given: str | None) -> str:
-    """What to start for `given`, without starting it. A name that is wrong fails when it is started."""
+    """Names the program to start for `given`. A wrong name fails only when it is started."""
     if given is None:
         return which("python") or which("python3") or "python"
     path = Path(os.path.expanduser(given))  # noqa: PTH111 - never raises
@@ -111,7 +111,7 @@ def _started(program: Path, prefix: Path | None) -> Interpreter:
 
 
 def _from_layout(prefix: Path, python: Path) -> Interpreter | None:
-    """For a Windows environment seen from Linux, or a venv whose base interpreter is gone."""
+    """Reads the folders of a Windows environment seen from Linux, or of a venv whose Python is gone."""
     said = [text_of(prefix / "pyvenv.cfg"), *names_in(prefix / "conda-meta")]
     match = re.search(
         r"^(?:version(?:_info)? *= *|python-)(\d\.\d+(?:\.\d+)?)", "\n".join(said), re.MULTILINE

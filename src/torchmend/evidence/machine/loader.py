@@ -68,13 +68,13 @@ class Loader:
         self.damaged: list[Damage] = []
 
     def fork(self) -> Loader:
-        """A loader that has loaded the same libraries, and has met no trouble yet."""
+        """Returns a loader that has loaded the same libraries, and has met no trouble yet."""
         other = copy.copy(self)
         other.loaded, other.missing, other.shadows, other.damaged = dict(self.loaded), [], [], []
         return other
 
     def load(self, path: Path | str) -> None:
-        """Breadth first. The system's libraries are followed only if they are NVIDIA's."""
+        """Loads breadth first. The system's libraries are followed only if they are NVIDIA's."""
         name = Path(path).name
         queue = deque([] if self._key(name) in self.loaded else self._open(name, str(path), ()))
         while queue:
@@ -128,7 +128,7 @@ class Loader:
         return _cached(name)
 
     def driver_library(self) -> Path | None:
-        """The libcuda that the runtime would open. Its folder tells what kind it is."""
+        """Returns the libcuda that the runtime would open. Its folder tells what kind it is."""
         found = _first("libcuda.so.1", self._variable) or _cached("libcuda.so.1")
         return Path(os.path.realpath(found)) if found and not self._windows else None
 
@@ -141,7 +141,7 @@ def _plugins(library: Loaded) -> list[str]:
 
 
 def _differ(one: str, other: str) -> bool:
-    """Two releases of a library are never of one size."""
+    """Compares sizes, which differ between any two releases of a library."""
     return Path(one).stat().st_size != Path(other).stat().st_size
 
 

@@ -1,4 +1,4 @@
-"""Cards and driver through NVML, asked in a child process."""
+"""GPUs and driver through NVML, asked in a child process."""
 
 from __future__ import annotations
 

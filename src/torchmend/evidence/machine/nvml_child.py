@@ -10,7 +10,7 @@ from typing import Any
 
 
 def _ask(nvml: Any, call: Callable[..., Any], *arguments: object) -> Any:  # noqa: ANN401 - pynvml is untyped
-    """None for what this card or this driver does not support."""
+    """Makes the call, and returns None if this GPU or this driver does not support it."""
     try:
         return call(*arguments)
     except nvml.NVMLError as error:
@@ -54,7 +54,7 @@ def _survey() -> dict[str, object]:
             try:
                 cards.append(_card(nvml, index))
             except nvml.NVMLError as error:
-                # A scheduler denies access to the cards of other jobs, and CUDA does not count those.
+                # A scheduler denies access to the GPUs of other jobs, and CUDA does not count those.
                 if error.value != nvml.NVML_ERROR_NO_PERMISSION:
                     cards.append({"lost": True})
         version = nvml.nvmlSystemGetDriverVersion()

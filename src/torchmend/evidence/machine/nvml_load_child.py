@@ -1,4 +1,4 @@
-"""Prints each card's load as a line of JSON, again and again, until its input ends.
+"""Prints each GPU's load as a line of JSON, again and again, until its input ends.
 
 Runs as a script in its own process: a hung driver never returns. Its argument is the folder of pynvml.
 """

@@ -22,7 +22,7 @@ class Distribution(NamedTuple):
     info: Path  # its .dist-info or .egg-info
 
     def field(self, name: str) -> list[str]:
-        """The values of one field of its metadata."""
+        """Returns the values of one field of its metadata."""
         from importlib.metadata import Distribution  # The import takes 12 ms, and most checks need no field.
 
         folder = self.info / "EGG-INFO" if self.info.suffix == ".egg" else self.info
@@ -32,7 +32,7 @@ class Distribution(NamedTuple):
             return []
 
     def requirement_on(self, name: str) -> str | None:
-        """The versions of `name` that it asks for on every platform, such as `==2.1.0`."""
+        """Returns the versions of `name` that it asks for on every platform, such as `==2.1.0`."""
         from packaging.requirements import InvalidRequirement, Requirement
 
         for line in self.field("Requires-Dist"):
@@ -42,7 +42,7 @@ class Distribution(NamedTuple):
         return None
 
     def editable_source(self) -> Path | None:
-        """The source folder of an editable install that is imported through a hook."""
+        """Returns the source folder of an editable install that is imported through a hook."""
         try:
             said = json.loads(text_of(self.info / "direct_url.json"))
             url = said["url"] if said["dir_info"]["editable"] else ""
@@ -54,7 +54,7 @@ class Distribution(NamedTuple):
 
 
 def distributions(import_path: Iterable[Path]) -> list[Distribution]:
-    """In the order of the path. pip's `~orch` leftovers are not importable, and are left out.
+    """Lists them in the order of the path, without pip's `~orch` leftovers, which cannot be imported.
 
     Folder names give 33 names and versions in 0.3 ms, where importlib.metadata needs 23 ms with its import.
     """
@@ -70,13 +70,13 @@ def _in_folder(folder: Path) -> Iterator[Distribution]:
 
 
 def conda_packages(prefix: Path) -> dict[str, str]:
-    """Names and versions, from file names such as `pytorch-1.7.0-py3.7_cuda11.0.221_cudnn8.0.3_0.json`."""
+    """Reads names and versions from file names such as `pytorch-1.7.0-py3.7_cuda11.0.221_0.json`."""
     parts = [name.rsplit("-", 2) for name in names_in(prefix / "conda-meta") if name.endswith(".json")]
     return {part[0]: printable(part[1]) for part in parts if len(part) == 3}
 
 
 def notable_versions(installed: Sequence[Distribution], conda: Mapping[str, str]) -> dict[str, str]:
-    """Only what some rule judges, so that a report does not list a user's private packages."""
+    """Keeps only what some rule judges, so that a report does not list a user's private packages."""
     wanted = libraries.watched_in("machine")
     versions: dict[str, str] = {name: conda[name] for name in ("mkl", "cudatoolkit") if name in conda}
     versions |= {wanted[one.name]: one.version for one in reversed(installed) if one.name in wanted}
@@ -84,11 +84,11 @@ def notable_versions(installed: Sequence[Distribution], conda: Mapping[str, str]
 
 
 def package_folders(name: str, import_path: Iterable[Path]) -> list[Path]:
-    """Every copy of a package; `import` takes the first."""
+    """Returns every copy of a package; `import` takes the first."""
     return [folder / name for folder in import_path if is_file(folder / name / "__init__.py")]
 
 
 def constants(path: Path) -> dict[str, str]:
-    """The names that a generated version.py sets to a string, read without running it."""
+    """Returns the names that a generated version.py sets to a string, read without running it."""
     pattern = r"""^(\w+)(?: *:[^=\n]+)? *= *['"]([\w.+!-]+)['"]"""
     return dict(re.findall(pattern, text_of(path), re.MULTILINE | re.ASCII))

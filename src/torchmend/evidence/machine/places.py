@@ -65,7 +65,7 @@ def search_roots(
 ) -> Places:
     candidates: dict[Path, Candidate] = {}  # roots may lie inside one another
     repository, unsearched = None, []
-    earlier = set(parts_of_torch)  # and then each package, which hides its namesakes later on the path
+    earlier = set(parts_of_torch)  # A package hides any of the same name later on the path.
     for root, place in roots.items():
         leave = _NOT_EXTENSIONS | earlier if place == "package" else _left_in(root, place)
         found = search(root, windows=system == "windows", leave=leave)
@@ -82,7 +82,7 @@ def search_roots(
 
 
 def _left_in(root: Path, place: Place) -> set[str]:
-    """Other Pythons' and other CUDA versions' parts of the JIT cache."""
+    """Names the parts of the JIT cache that belong to other Pythons and other CUDA versions."""
     return {name for name in names_in(root) if place == "jit" and re.match(r"py\d+t?_(?:cu|cpu|rocm)", name)}
 
 

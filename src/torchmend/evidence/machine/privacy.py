@@ -50,7 +50,7 @@ def anonymiser() -> Callable[[str], str]:
 
     def anonymise(text: str) -> str:
         text = secrets.hide(text)
-        if re.search(r"[/\\\n]", text):  # never a version or the name of a card
+        if re.search(r"[/\\\n]", text):  # never a version or the name of a GPU
             for pattern, replacement in rules:
                 text = re.sub(pattern, replacement, text)
         return text

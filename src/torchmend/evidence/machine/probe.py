@@ -118,7 +118,7 @@ def with_repository(machine: Machine, repo: str) -> Machine:
 
 
 def with_trials(machine: Machine, progress: Callable[[str], object] | None = None) -> Machine:
-    """Tries each visible card, or the CPU when torch can use none. `progress` hears of each device."""
+    """Tries each visible GPU, or the CPU when torch can use none. `progress` hears of each device."""
     if machine.torch is None or not machine.environment.started:
         return machine
     cards = len(machine.driver.selection.cards) if machine.driver else 0

@@ -15,7 +15,7 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def compare_record(distribution: Distribution) -> Record | None:
-    """None when there is no RECORD to trust: conda rewrites files after the wheel's was made."""
+    """Returns None if there is no RECORD to trust. conda rewrites files after a wheel's RECORD is made."""
     rows = _ROW.findall(text_of(distribution.info / "RECORD"))
     if not rows or text_of(distribution.info / "INSTALLER").strip() == "conda":
         return None

@@ -54,7 +54,7 @@ def search(root: Path, *, windows: bool, leave: Container[str] = ()) -> Found:
 
 
 def _entries(folder: str, *, is_root: bool) -> list[os.DirEntry[str]]:
-    """Nothing for another environment, a data set, or a folder that cannot be read."""
+    """Lists a folder, unless it is another environment, holds a data set, or cannot be read."""
     entries: list[os.DirEntry[str]] = []
     try:
         with os.scandir(folder) as listing:

@@ -1,4 +1,4 @@
-"""Cards and driver through nvidia-smi, for machines where NVML does not answer."""
+"""GPUs and driver through nvidia-smi, for machines where NVML does not answer."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _program() -> str | None:
 
 
 def ask(seconds: float) -> Reading | None:
-    """None when there is no nvidia-smi. All its runs together take `seconds` at most."""
+    """Returns None if there is no nvidia-smi. All its runs together take `seconds` at most."""
     program = _program()
     if program is None:
         return None
@@ -69,7 +69,7 @@ def ask(seconds: float) -> Reading | None:
 
 
 def _card(row: dict[str, str], listing: str) -> Identified:
-    """`listing` is the output of `-L`, where MIG instances follow their card, indented."""
+    """`listing` is the output of `-L`, where MIG instances follow their GPU, indented."""
     below = re.search(rf"{re.escape(row['uuid'])}.*((?:\n[ \t]+.*)*)", listing)
     found = re.findall(r"(?:MIG (\S+).*)?UUID: (MIG-[^)\s]+)", below[1]) if below else []
     instances = tuple(uuid for _, uuid in found)

@@ -21,7 +21,7 @@ _LARGEST = 16 << 20
 
 
 def dumps(machine: Machine) -> str:
-    """ASCII only, so that no shell's redirection can garble it."""
+    """Writes ASCII only, so that no shell's redirection can garble it."""
     head = {"snapshot": FORMAT, "torchmend": __version__}
     return json.dumps(head | codec.encode(machine, privacy.anonymiser()), indent=1) + "\n"
 

@@ -16,7 +16,7 @@ _WINDOWS_TOOLKITS = Path("C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA")
 
 
 def _nvcc(prefix: Path) -> str | None:
-    """CUDA_HOME wins even if it holds no nvcc. Then the environment's own, as if it were activated."""
+    """CUDA_HOME wins even if it holds no nvcc. The environment's own is next, as if it were activated."""
     inside = "bin/nvcc.exe" if os.name == "nt" else "bin/nvcc"
     if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
         return str(Path(home, inside))

@@ -98,7 +98,7 @@ def _library(folder: Path, stem: str) -> Path | None:
 
 
 def own_targets(folder: Path, damaged: list[Damage]) -> tuple[tuple[str, ...], Path] | None:
-    """The targets of torch's own kernels and the library that holds them. None leaves it to the tables.
+    """Returns the targets of torch's own kernels and their library. With None, the tables decide.
 
     Old wheels link cuDNN and cuBLAS into the same file, and there torch's share of the source files is
     only a little the largest. So the commonest set counts when the first file agrees; otherwise the

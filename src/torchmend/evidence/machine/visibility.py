@@ -11,12 +11,12 @@ from torchmend.model.text import printable
 
 
 def abridge(value: str) -> str:
-    """Cuts UUIDs to their first group, which tells cards apart without identifying one."""
+    """Cuts UUIDs to their first group, which tells GPUs apart without identifying one."""
     return printable(re.sub(r"(?<=[0-9a-f]{8})(?:-[0-9a-f]{1,12}){1,4}", "", value))
 
 
 def select(value: str | None, cards: Sequence[Identified], order: str | None = None) -> Selection:
-    # CUDA counts only the cards it can open. One in MIG mode is usable through its instances alone.
+    # CUDA counts only the GPUs it can open. One in MIG mode is usable through its instances alone.
     usable = [index for index, one in enumerate(cards) if not one.card.lost and one.card.mig_instances != 0]
     if value is None:
         return Selection(tuple(usable))
@@ -34,7 +34,7 @@ def select(value: str | None, cards: Sequence[Identified], order: str | None = N
             return Selection(repeated=True)
         seen.add(device)
         chosen.append(found)
-    # By default CUDA puts the fastest card first, while the driver lists them in bus order.
+    # By default CUDA puts the fastest GPU first, while the driver lists them in bus order.
     alike = len({cards[index].card.gpu.capability for index in usable}) < 2
     certain = by_uuid or alike or order == "PCI_BUS_ID" or len(chosen) in (0, len(usable))
     return Selection(tuple(chosen), stopped_at, certain=certain)

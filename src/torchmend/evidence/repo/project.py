@@ -60,7 +60,7 @@ class _Scan:
 
 
 def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
-    """What breaks only for some values sets no bound."""
+    """Yields a bound for each API in use. An API that breaks only for some values sets none."""
     rows: dict[str, dict[Span, list[Mention]]] = defaultdict(lambda: defaultdict(list))
     for mention in mentions:
         rows[mention.api][mention.span].append(mention)

@@ -49,7 +49,7 @@ def is_test(path: PurePosixPath) -> bool:
 
 
 def is_aside(path: PurePosixPath) -> bool:
-    """Not part of the program that a user runs."""
+    """Tells whether the file lies outside the program that a user runs, as tests and examples do."""
     return bool(_ASIDE & {part.lower() for part in path.parts[:-1]})
 
 
@@ -63,7 +63,7 @@ class File:
 
     @cached_property
     def lowered(self) -> str:
-        """At the same offsets."""
+        """Holds the text in lower case, with every character at the same offset."""
         lowered = self.text.lower()
         return lowered if len(lowered) == len(self.text) else self.text.replace("\u0130", "I").lower()
 
@@ -130,7 +130,7 @@ class Texts:
         return self._kinds[kind]
 
     def parsed(self, path: PurePosixPath) -> PythonFile:
-        """Kept with its syntax tree, for the few files that are asked about again and again."""
+        """Keeps the file with its syntax tree. It is meant for the few files that are asked about often."""
         if path not in self._parsed:
             self._parsed[path] = PythonFile(self.of_kind("python")[path])
         return self._parsed[path]

@@ -44,7 +44,7 @@ class Tree:
     _bytes_read: int = 0
 
     def read(self, path: PurePosixPath) -> str | None:
-        """The text with `\\n` line ends, in whichever encoding it was saved. None if it can't be had."""
+        """Returns the text with `\\n` line ends, whatever its encoding, or None if it cannot be read."""
         if self._bytes_read > MAX_TOTAL_BYTES:
             return None
         try:
@@ -65,7 +65,7 @@ class Tree:
         return None
 
     def left_out(self) -> tuple[str, ...]:
-        """The first few notes, and how many more there are."""
+        """Returns the first few notes, and how many more there are."""
         notes = list(dict.fromkeys(self.notes))
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [
@@ -74,7 +74,7 @@ class Tree:
         return tuple(notes)
 
     def _is_own_file(self, entry: os.DirEntry[str]) -> bool:
-        """A regular file, or a link to one in the repository. A pipe would block the reader."""
+        """Accepts a regular file, or a link to one in the repository. A pipe would block the reader."""
         try:
             inside = not entry.is_symlink() or Path(os.path.realpath(entry)).is_relative_to(self.root)
             return inside and entry.is_file()
@@ -124,7 +124,7 @@ class Tree:
 
 
 def inside(root: Path, name: str) -> PurePosixPath:
-    """An ignored or silenced path, named from the repository or from the current folder."""
+    """Returns an ignored or silenced path, named from the repository or from the current folder."""
     for path in (root / name, Path(name)):
         real = Path(os.path.realpath(path))
         if os.path.lexists(real) and real != root and real.is_relative_to(root):

@@ -25,7 +25,7 @@ def _target(call: Call) -> int:
 
 
 def withhold(call: Call) -> bool:
-    """Whether the call must only seem to succeed. The job's share of a group has then had the signal."""
+    """Tells whether the call must only seem to succeed. The job's part of a group still gets the signal."""
     target, number = _target(call), call.number(1)
     is_nested = os.readlink(f"/proc/{call.thread}/ns/pid") != os.readlink("/proc/self/ns/pid")
     if not number or is_nested:  # a namespace of the job's own has other numbers, and no bystanders

@@ -85,7 +85,7 @@ class Call(NamedTuple):
     args: tuple[int, ...]
 
     def number(self, index: int) -> int:
-        """An argument that is a C int."""
+        """Reads an argument that is a C int."""
         return (self.args[index] + (1 << 31)) % (1 << 32) - (1 << 31)
 
     def process(self) -> int:
@@ -109,7 +109,7 @@ class Call(NamedTuple):
             os.pwrite(memory, content, self.args[index] % (1 << 56))
 
     def path(self, folder: int | None, name: int | None) -> str:
-        """The absolute path that the arguments at those places name. Either may be absent."""
+        """Returns the absolute path that the arguments at those places name. Either may be absent."""
         given = (
             self.read(name, _LONGEST_PATH).partition(b"\0")[0]
             if name is not None and self.args[name]

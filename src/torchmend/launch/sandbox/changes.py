@@ -28,7 +28,7 @@ def is_folder(status: os.stat_result | None) -> bool:
 
 
 def created(seen: str, path: str) -> Iterator[Change]:
-    """Everything at `seen`, which stands for `path`. A folder is named only if it is empty."""
+    """Returns everything at `seen`, which stands for `path`. A folder is named only if it is empty."""
     names = names_in(seen) if is_folder(status_of(seen)) else ()
     for name in sorted(names):
         yield from created(os.path.join(seen, name), os.path.join(path, name))
@@ -46,7 +46,7 @@ def _is_same(seen: str, now: os.stat_result, real: str, before: os.stat_result) 
 def differences(
     path: str, *, seen: str, real: str, written: str, since: float, apart: Container[str] = ()
 ) -> Iterator[Change]:
-    """Those beneath the folder `path`, which the job has at `seen` and the user at `real`.
+    """Yields the changes beneath the folder `path`, which the job has at `seen` and the user at `real`.
 
     Only what the folder `written` holds can differ. What others changed after `since` is not the job's.
     The entries in `apart` are passed over.

@@ -32,7 +32,7 @@ class Copied(Layer):
         super().__init__(order)
         self._started = time.time()
         self._shared_memory = os.path.realpath("/dev/shm")
-        self._made: set[str] = set()  # by the job, in shared memory
+        self._made: set[str] = set()  # the files that the job made in shared memory
         if os.statvfs(order.scratch).f_flag & os.ST_NOEXEC:
             raise OSError("programs cannot run from the temporary folder")
         streams = [one for one in (1, 2) if os.path.isfile(f"/dev/fd/{one}")]
@@ -43,7 +43,7 @@ class Copied(Layer):
         self._redirect()
 
     def _moved(self, text: str) -> str:
-        """`text`, with each path into the working folder leading into the copy."""
+        """Rewrites each path into the working folder in `text`, so that it leads into the copy."""
         pattern = rf"""(?<![^\s=:"']){re.escape(self.order.folder)}(?![^/\s:"'])"""
         return re.sub(pattern, lambda match: self.prefix + match[0], text)
 

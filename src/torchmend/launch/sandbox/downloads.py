@@ -16,7 +16,7 @@ _UNFINISHED = re.compile(r"\.(?:incomplete|partial|lock)$|/tmp\w{8}$|/\.locks(?:
 
 
 def homes(env: Mapping[str, str]) -> dict[str, str]:
-    """Where Hugging Face and torch.hub keep their files, by the variable that can move each place."""
+    """Finds where Hugging Face and torch.hub keep their files, by the variable that moves each place."""
 
     def first(*names: str, otherwise: str) -> str:
         return os.path.realpath(os.path.expanduser(next(filter(None, map(env.get, names)), otherwise)))
@@ -31,7 +31,7 @@ def homes(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def caches(env: Mapping[str, str], folder: str) -> list[str]:
-    """The folders whose new files stay. One inside the working folder is the project's own."""
+    """Returns the folders whose new files stay. One inside the working folder is the project's own."""
     places = homes(env)
     torch = places["TORCH_HOME"]
     found = map(
@@ -42,7 +42,7 @@ def caches(env: Mapping[str, str], folder: str) -> list[str]:
 
 
 def _add(source: str, target: str) -> bool:
-    """Never in the place of something else, and never in part."""
+    """Copies a file or a link. It never replaces anything, and never leaves part of a file."""
     if not (os.path.islink(source) or os.path.isfile(source)) or os.path.lexists(target):
         return False
     os.makedirs(os.path.dirname(target), exist_ok=True)

@@ -39,7 +39,7 @@ def release() -> tuple[int, ...]:
 
 
 def through(descriptor: int) -> str:
-    """A path to an open file. It holds no comma or colon, and it still leads there after a chroot."""
+    """Returns a path to an open file. It holds no comma or colon, and it still works after a chroot."""
     return f"/proc/self/fd/{descriptor}"
 
 
@@ -145,7 +145,7 @@ def landlock(rules: int) -> None:
 
 
 def borrow_file(pid: int, descriptor: int) -> int:
-    """A descriptor of our own for another process's open file."""
+    """Returns a descriptor of our own for another process's open file."""
     process = syscall(434, pid, 0)
     try:
         return syscall(438, process, descriptor, 0)

@@ -34,7 +34,7 @@ class Layer:
         """Runs in the thread that starts the job."""
 
     def before_write(self, write: Write) -> bool:
-        """Whether the write may go on."""
+        """Tells whether the write may go on."""
         return True
 
     def before_entering(self, folder: str) -> None:
@@ -44,5 +44,5 @@ class Layer:
         """Runs before the job starts that program."""
 
     def finish(self) -> Iterator[Change]:
-        """Once the job is over: what it changed."""
+        """Yields what the job changed. It runs once the job is over."""
         return iter(())

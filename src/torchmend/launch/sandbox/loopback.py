@@ -15,7 +15,7 @@ from torchmend.launch.sandbox.calls import Call
 
 CALLS = ("bind", "listen", "connect")
 _INET, _INET6 = 2, 10
-_PLACE = {_INET: slice(4, 8), _INET6: slice(8, 24)}  # of the host in a sockaddr
+_PLACE = {_INET: slice(4, 8), _INET6: slice(8, 24)}  # where a sockaddr holds the host
 _DOMAIN, _ONLY_V6 = (1, 39), (41, 26)  # socket options
 
 
@@ -44,7 +44,7 @@ def _host(packed: bytes) -> IPv4Address | IPv6Address:
 
 
 def _was_moved(host: IPv4Address | IPv6Address, port: int) -> bool:
-    """Whether that is this machine's address for a server of the job, which is on loopback instead."""
+    """Tells whether that is this machine's address for a server of the job, which is on loopback instead."""
     own = {one.address.partition("%")[0] for addresses in psutil.net_if_addrs().values() for one in addresses}
     if str(host) not in own:
         return False

@@ -23,7 +23,7 @@ class Mirror:
         self._fill("/", prefix)
 
     def link_target(self, path: str) -> str:
-        """What the twin of `path` points to at first. A link of the user's stays inside the mirror."""
+        """Returns what the twin of `path` points to at first. A link of the user's stays in the mirror."""
         if not os.path.islink(path):
             return path
         target = os.readlink(path)

@@ -225,7 +225,7 @@ class Overlay(Layer):
         os.replace(copy, path)
 
     def _is_held(self, path: str) -> bool:
-        """Whether the job can change `path`. Asking for the same owner makes the overlay take it up."""
+        """Tells whether the job can change `path`. Asking for the same owner makes the overlay take it up."""
         try:
             os.lchown(path, -1, -1)
         except OSError as error:

@@ -22,7 +22,7 @@ def likely_programs(order: Order) -> Iterator[str]:
 
 
 def site_folders(program: str) -> Iterator[str]:
-    """Where the Python that `program` is, or is a script for, looks for `.pth` files."""
+    """Finds where a Python, or the Python of a script, looks for `.pth` files."""
     if not os.path.isfile(program):
         return
     if (
@@ -37,7 +37,7 @@ def site_folders(program: str) -> Iterator[str]:
 
 
 def hook(order: Order) -> str:
-    """A line for a `.pth` file. It also works after `env -i`, and under `python -I` and `-E`."""
+    """Returns a line for a `.pth` file. It also works after `env -i`, and under `python -I` and `-E`."""
     ours = {name: value for name, value in order.env.items() if name.startswith("TORCHMEND_")}
     variables = f"os.environ.update(dict({ours!a}, **os.environ))"
     return f"import os, sys; {variables}; sys.path.insert(0, {order.site!a})\n"

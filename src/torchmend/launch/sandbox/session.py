@@ -53,7 +53,7 @@ class Session:
         self._job = Job(self._command, self._env)
 
     def wait(self, seconds: float) -> int | None:
-        """The command's status, negative for a signal. None if it is still running."""
+        """Returns the command's status, which is negative for a signal, or None if it is still running."""
         return self._job.wait(seconds) if self._job else None
 
     def members(self) -> list[psutil.Process]:
@@ -159,7 +159,7 @@ class _Kept(Session):
 
 @contextlib.contextmanager
 def _scratch() -> Iterator[Path]:
-    """Python's own choice would pass over a full folder, and could end in the user's project."""
+    """Makes a temporary folder. Python's own choice would skip a full one, and could end in the project."""
     parent = next(filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))), None)
     parent = parent if parent and os.path.isdir(parent) else "/tmp" if os.name == "posix" else None
     try:
@@ -178,7 +178,7 @@ def _unusable(folder: object, error: OSError) -> InputError:
 
 @contextlib.contextmanager
 def session(command: Sequence[str], environment: Environment, *, protect: bool) -> Iterator[Session]:
-    """A job that is ready to start. Nothing of it outlives the block. InputError says why there is none."""
+    """Yields a job that is ready to start, or raises InputError. Nothing of it outlives the block."""
     is_linux = sys.platform == "linux"
     choices: tuple[Sandbox, ...] = ("none",) if not protect else ("overlay", "copy") if is_linux else ()
     reasons = []
@@ -220,7 +220,7 @@ def session(command: Sequence[str], environment: Environment, *, protect: bool) 
 
 
 def room_problem(folder: Path) -> OSError | None:
-    """Why `folder` takes no new file, if so. Trying it also finds a quota, or a lack of inodes."""
+    """Returns why `folder` takes no new file, if so. Trying also finds a quota or a lack of inodes."""
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             for _ in range(2):  # the first may be cut short in silence

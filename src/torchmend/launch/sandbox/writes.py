@@ -67,7 +67,7 @@ def lies_in(path: str, folder: str) -> bool:
 
 
 def would_succeed(write: Write) -> bool:
-    """Whether the user may do that to the real files. What fails anyway is none of our doing."""
+    """Tells whether the user may do that to the real files. What fails anyway is none of our doing."""
     exists, parent = os.path.lexists(write.path), os.path.dirname(write.path)
     if write.action in (("make",) if exists else ("remove", "move", "alter")):
         return False

@@ -70,14 +70,14 @@ def _is_stub(cubin: bytes) -> bool:
 
 
 def ordered(targets: Iterable[str]) -> tuple[str, ...]:
-    """Machine code first, then PTX, each from the oldest target."""
+    """Sorts machine code before PTX, and each from the oldest target."""
     return tuple(
         sorted(set(targets), key=lambda name: (name[0] == "c", int(name.split("_")[1].rstrip("af")), name))
     )
 
 
 def own_code(found: list[Container]) -> Code:
-    """The targets that most source files were compiled for, and of equally many, the largest's.
+    """Picks the targets that most source files were compiled for. In a tie, the most code wins.
 
     The union would overstate support, because statically linked NVIDIA libraries bring targets of their
     own. The intersection would understate it, because some files are meant for one generation only.

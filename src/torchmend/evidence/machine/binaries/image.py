@@ -40,14 +40,14 @@ class Image:
         self.data = data
 
     def imports(self) -> list[tuple[str, str | None]]:
-        """The symbols that loading needs, each with its library where the format names one."""
+        """Returns the symbols that loading needs, each with its library where the format names one."""
         return []
 
     def defines(self, name: str) -> bool:
         return False
 
     def may_import(self, *fragments: bytes) -> bool:
-        """A quick look for symbols from a library that is not listed as needed. Only ELF allows those."""
+        """Looks quickly for symbols of a library that is not listed as needed. Only ELF allows those."""
         return False
 
     def span(self, offset: int, size: int) -> range:

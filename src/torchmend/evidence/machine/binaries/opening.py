@@ -38,12 +38,12 @@ def open_image(path: Path | str) -> Image:
         raise DamagedError("unreadable") from None
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
-            data.madvise(mmap.MADV_RANDOM)  # or a cold cache would read most of the file ahead
+            data.madvise(mmap.MADV_RANDOM)  # Otherwise the kernel reads most of the file ahead.
     return parse_image(data)
 
 
 def sound_image(path: Path | str) -> Image | None:
-    """None for whatever is not a readable library."""
+    """Opens a library, or returns None if the file is not a readable one."""
     try:
         return open_image(path) if is_file(path) else None
     except (DamagedError, ForeignError):
