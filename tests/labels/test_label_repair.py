@@ -194,3 +194,19 @@ def test_a_gbk_coco_file_keeps_its_names(tmp_path, indent):
     copy = json.loads((tmp_path / "out/a.json").read_bytes())
     assert [one["name"] for one in copy["categories"]] == names
     assert copy["images"] == data["images"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "piéton"), ("cp1251", "кошка"), ("cp932", "自動車"), ("big5", "汽車"), ("gbk", "貓")],
+)
+def test_a_coco_file_in_another_code_page_keeps_its_bytes(tmp_path, encoding, name):
+    data = {
+        "images": [{"id": 1}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1}],
+        "categories": [{"id": 1, "name": name}],
+    }
+    (tmp_path / "a.json").write_bytes(json.dumps(data, ensure_ascii=False).encode(encoding))
+    torchmend.labels(tmp_path / "a.json", 2, mapping="1=0", repair=tmp_path / "out")
+    copy = json.loads((tmp_path / "out/a.json").read_text(encoding))
+    assert copy["categories"] == [{"id": 0, "name": name}]

@@ -6,13 +6,14 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from torchmend.evidence.labels.items import Item
 from torchmend.evidence.labels.listing import UnreadableError, read_bytes
 from torchmend.evidence.labels.tally import Reading
 from torchmend.evidence.labels.yolo import new_label
-from torchmend.model.charset import decode
+from torchmend.model.charset import encoding_of
 from torchmend.model.labels import Flaw, Scheme, Source
 from torchmend.model.recode import Recode
 from torchmend.model.text import Text, shorten
@@ -23,9 +24,18 @@ _SLACK = 1.0  # pixels
 Entry = dict[str, Any]
 
 
-def _load(path: str, hook: Callable[[Entry], Entry] | None = None) -> Entry:
+def _text(path: str) -> tuple[str, str | None]:
+    """Also returns the codec that gives the file's bytes back, if its letters may have been misread."""
+    data = read_bytes(path, MAX_BYTES)
+    encoding = encoding_of(data)
+    with suppress(UnicodeError):  # Big5 and Shift JIS pass for GB 18030, but seldom for its common part.
+        return data.decode("gb2312" if encoding == "gb18030" else encoding), None
+    return data.decode(encoding, "surrogateescape"), encoding
+
+
+def _load(text: str, hook: Callable[[Entry], Entry] | None = None) -> Entry:
     try:
-        data = json.loads(decode(read_bytes(path, MAX_BYTES)), object_hook=hook)
+        data = json.loads(text.removeprefix("\ufeff"), object_hook=hook)
     except (ValueError, RecursionError, MemoryError) as error:
         raise UnreadableError(Text("not valid JSON: {reason}", reason=shorten(str(error), 120))) from error
     if not isinstance(data, dict) or not any(
@@ -96,7 +106,7 @@ def _box_fault(box: object, image: Entry) -> tuple[Flaw, Text] | None:
 def read_coco(source: Source, recode: Recode, item: Item) -> Reading:
     reading, scheme = Reading(item.path), source.scheme
     try:
-        data = _load(item.path, _slim)
+        data = _load(_text(item.path)[0], _slim)
     except UnreadableError as error:
         return reading.flag(Flaw.UNREADABLE, error.message)
 
@@ -133,7 +143,8 @@ def read_coco(source: Source, recode: Recode, item: Item) -> Reading:
 
 def corrected(path: str, recode: Recode, scheme: Scheme) -> bytes:
     """Returns the renumbered file. Of several categories that get the same id, the first is kept."""
-    data = _load(path)
+    text, kept = _text(path)
+    data = _load(text)
     annotations = _entries(data, "annotations")
     segments = [segment for entry in annotations for segment in _entries(entry, "segments_info")]
     for key, entries in (("category_id", annotations + segments), ("id", _entries(data, "categories"))):
@@ -143,4 +154,5 @@ def corrected(path: str, recode: Recode, scheme: Scheme) -> bytes:
     merged: dict[object, Entry] = {}
     for entry in _entries(data, "categories"):
         merged.setdefault(_key(entry.get("id")), entry)
-    return json.dumps(data | {"categories": list(merged.values())}).encode()
+    data["categories"] = list(merged.values())
+    return json.dumps(data, ensure_ascii=not kept).encode(kept or "ascii", "surrogateescape")
