@@ -39,21 +39,8 @@ _RULES = (
     ),
 )
 # Everyone has these, and they are ordinary words too.
-_COMMON = frozenset(
-    {
-        "localhost",
-        "root",
-        "user",
-        "admin",
-        "ubuntu",
-        "runner",
-        "127.0.0.1",
-        "0.0.0.0",
-        "none",
-        "true",
-        "false",
-    }
-)
+_COMMON = {"localhost", "127.0.0.1", "0.0.0.0", "none", "true", "false"}
+_COMMON |= {"root", "user", "admin", "ubuntu", "runner"}
 
 
 class Redactor:

@@ -22,7 +22,7 @@ _HEADINGS = (
     Text("activations"),
 )
 _MEANING = Text(
-    "these are tensor bytes, not yet compared with a real card; {allowance} of each card is allowed for the "
+    "these are tensor bytes, not yet compared with a real GPU; {allowance} of each GPU is allowed for the "
     "CUDA context, and nothing for workspaces or fragmentation",
     allowance=amount(ALLOWANCE),
 )

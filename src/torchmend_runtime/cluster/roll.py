@@ -172,9 +172,8 @@ class _Hub:
         if not ready or ready[0]["rank"] != 0:
             return None
         cards = [one.get("card_uuid") or one["rank"] for one in ready]
-        suits_nccl = all(one.get("cards") and one.get("nccl") for one in ready) and len(set(cards)) == len(
-            cards
-        )
+        are_distinct = len(set(cards)) == len(cards)
+        suits_nccl = are_distinct and all(one.get("cards") and one.get("nccl") for one in ready)
         leaders = {one.get("node"): one["rank"] for one in reversed(ready)}
         host = self._settings["host"]
         return {

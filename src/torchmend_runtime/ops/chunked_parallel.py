@@ -42,7 +42,7 @@ def _checked_sizes(chunk_sizes: Sequence[int]) -> List[int]:
     except TypeError:
         sizes = []
     if not sizes or min(sizes) < 1:
-        raise ValueError(f"chunk_sizes must hold one positive integer for each card, got {chunk_sizes!r}")
+        raise ValueError(f"chunk_sizes must hold one positive integer for each GPU, got {chunk_sizes!r}")
     return sizes
 
 

@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 
 _Classes = Union[str, Sequence[int]]
+_UNREADABLE = (ValueError, TypeError, KeyError, SyntaxError, EOFError, struct.error, pickle.PickleError)
 _NPY_TYPES = {"f2": "e", "f4": "f", "f8": "d", "i4": "i", "i8": "q"}
 
 
@@ -214,15 +215,7 @@ def _read_class_weight(path: Path) -> List[float]:
     try:
         numbers = readers[path.suffix.lower()](data)
         weights = [] if isinstance(numbers, dict) else [float(number) for number in numbers]
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        SyntaxError,
-        EOFError,
-        struct.error,
-        pickle.PickleError,
-    ) as error:
+    except _UNREADABLE as error:
         raise ValueError(problem) from error
     if not weights:
         raise ValueError(problem)

@@ -161,12 +161,7 @@ def check_values(operator: str, args: Sequence[Any]) -> None:
     """Raises, at the true line, what the kernel of an operator in ASSERTING would assert on."""
     try:
         found = _violation(operator, args)
-    except (
-        AttributeError,
-        IndexError,
-        RuntimeError,
-        TypeError,
-    ):  # wrong in a way that torch itself words better
+    except (AttributeError, IndexError, RuntimeError, TypeError):  # torch's own error says it better
         return
     if found:
         error = cards.CudaError(f"CUDA error: device-side assert triggered\n({found.message})")

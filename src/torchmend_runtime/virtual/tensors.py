@@ -116,13 +116,9 @@ def _device(self: Any) -> Any:
 
 
 def _name_of(kind: Any) -> str:
-    return (
-        kind
-        if isinstance(kind, str)
-        else f"{kind.__module__}.{kind.__name__}"
-        if isinstance(kind, type)
-        else ""
-    )
+    if isinstance(kind, type):
+        return f"{kind.__module__}.{kind.__name__}"
+    return kind if isinstance(kind, str) else ""
 
 
 def _type_as(self: Any, other: Any) -> Any:
@@ -252,10 +248,7 @@ def _keep_parser(original: Any) -> Any:
     return parse_to
 
 
-_PROPERTIES = {
-    "device": _device,
-    "is_cuda": lambda self: not thread.in_kernel and device_of(self) >= 0,
-}
+_PROPERTIES = {"device": _device, "is_cuda": lambda self: not thread.in_kernel and device_of(self) >= 0}
 _METHODS: Dict[str, Any] = {
     "get_device": lambda self: device_of(self),
     "to": _to,

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.python_source import ancestors, text_of
+from torchmend.evidence.repo.python_source import ancestors, enclosing, text_of
 from torchmend.evidence.repo.scripts import conditional_at, executed, uncommented
 from torchmend.evidence.repo.texts import File, PythonFile, matches
 from torchmend.model.source import ArchFlag
@@ -53,9 +53,8 @@ def _is_choice(node: Node) -> bool:
     """A table of flags by card or by version, and not torch's own of flags by compiler."""
     if node.type != "dictionary":
         return False
-    return sum(
-        _FLAG.search(text_of(one)) is not None for one in node.named_children[:100]
-    ) > 1 and not re.search(r"""['"]nvcc\w*['"]\s*:""", text_of(node))
+    choices = sum(_FLAG.search(text_of(one)) is not None for one in node.named_children[:100])
+    return choices > 1 and not re.search(r"""['"]nvcc\w*['"]\s*:""", text_of(node))
 
 
 def _is_only_named(string: Node) -> bool:
@@ -77,7 +76,7 @@ def _is_only_named(string: Node) -> bool:
 
 def _is_unread(file: PythonFile, string: Node) -> bool:
     """It is kept in a variable that the script never names again."""
-    assignment = next((one for one in ancestors(string, 3) if one.type == "assignment"), None)
+    assignment = enclosing(string, "assignment", 3)
     name = text_of(assignment.child_by_field_name("left")) if assignment else ""
     is_plain = assignment is not None and assignment.children[-1].type in ("list", "tuple", "string")
     return is_plain and name.isidentifier() and file.text.count(name) == 1
@@ -104,7 +103,7 @@ def _asks_first(node: Node) -> bool:
 
 def _string_at(file: PythonFile, offset: int) -> Node | None:
     """None in a comment, a docstring or a message."""
-    string = next((one for one in ancestors(file.node_at(offset), 2) if one.type == "string"), None)
+    string = enclosing(file.node_at(offset), "string", 2)
     is_code = string and string.parent and string.parent.type != "expression_statement"
     return string if string and is_code and not _is_only_named(string) else None
 
@@ -159,19 +158,13 @@ def arch_lists(file: File) -> Iterator[tuple[ArchFlag, ...]]:
             optional = optional or _asks_first(string)
         else:
             optional = optional or conditional_at(code, found.start())
-        entries = tuple(
-            ArchFlag(
-                file.spot(*entry.span()),
-                (entry[1] + entry[2],),
-                (entry[1] + entry[2],) if entry[3] else (),
-                "entry",
-                optional,
-            )
-            for entry in _ENTRY.finditer(code, *found.span("value"))
-        )
+        entries = []
+        for entry in _ENTRY.finditer(code, *found.span("value")):
+            spot, sass = file.spot(*entry.span()), (entry[1] + entry[2],)
+            entries.append(ArchFlag(spot, sass, sass if entry[3] else (), "entry", optional))
         if optional:
             choices += entries
         elif entries:
-            yield entries
+            yield tuple(entries)
     if choices:
         yield tuple(choices)

@@ -62,13 +62,9 @@ def _clauses(source: PythonSource, comparison: Node) -> Iterator[tuple[str, Span
             package, version = _subject(source, subject), _literal(source, other)
             if package and version and not _subject(source, other):
                 series = Span.starting_with(version)
-                if facing == "==":
-                    yield package, series
-                else:  # `<= (1, 7)` on two numbers lets 1.7.1 in
-                    yield (
-                        package,
-                        Span(below=series.below) if facing == "<=" else Span.compared(facing, version),
-                    )
+                # `<= (1, 7)` on two numbers lets 1.7.1 in.
+                by_series = {"==": series, "<=": Span(below=series.below)}
+                yield package, by_series[facing] if facing in by_series else Span.compared(facing, version)
 
 
 def asserted_ranges(source: PythonSource) -> Iterator[tuple[str, Span, int]]:

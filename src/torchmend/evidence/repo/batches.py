@@ -129,11 +129,7 @@ def total_batches(texts: Texts) -> Iterator[TotalBatch]:
     for file in (*texts.of_kind("config").values(), *python):
         for setting in () if is_aside(file.path) else settings(file, names):
             # In Python, only an option's default is surely the batch of a run; 1 is for evaluation.
-            if (
-                (file.path.suffix != ".py" or setting.is_option)
-                and not setting.is_list
-                and setting.numbers[0] > 1
-            ):
-                yield TotalBatch(
-                    file.spot(setting.start, setting.end), setting.numbers[0], *shared[setting.name]
-                )
+            is_of_a_run = file.path.suffix != ".py" or setting.is_option
+            if is_of_a_run and not setting.is_list and setting.numbers[0] > 1:
+                spot = file.spot(setting.start, setting.end)
+                yield TotalBatch(spot, setting.numbers[0], *shared[setting.name])

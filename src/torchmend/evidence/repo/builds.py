@@ -17,7 +17,7 @@ from torchmend.evidence.repo.fallbacks import falls_back
 from torchmend.evidence.repo.functions import NativeFile
 from torchmend.evidence.repo.imports import Imports, shared_depth
 from torchmend.evidence.repo.kernels import Kernels
-from torchmend.evidence.repo.python_source import ancestors, descendants, string_value, text_of
+from torchmend.evidence.repo.python_source import descendants, enclosing, string_value, text_of
 from torchmend.evidence.repo.texts import MOST_PLACES, File, PythonFile, Texts, is_aside, is_test
 from torchmend.model.source import ArchFlag, NativeBuild, Targets
 
@@ -57,10 +57,8 @@ def _holders(script: PythonFile, flag: ArchFlag, declared: Sequence[_Draft]) -> 
     """The calls that the flag stands in, or else those that take the variable that it is put in."""
     if around := {one for one in declared if one.span[0] <= flag.spot.start < one.span[1]}:
         return around
-    outer = ancestors(script.node_at(flag.spot.start))
-    variable = re.match(
-        r"\w*", text_of(next((one for one in outer if one.type == "expression_statement"), None))
-    )
+    statement = enclosing(script.node_at(flag.spot.start), "expression_statement")
+    variable = re.match(r"\w*", text_of(statement))
     return {one for one in declared if variable and variable[0] in one.variables}
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from torchmend.evidence.repo.imports import Imports, shared_depth
-from torchmend.evidence.repo.python_source import ancestors, descendants, text_of
+from torchmend.evidence.repo.python_source import descendants, enclosing, text_of
 from torchmend.evidence.repo.texts import PythonFile, Texts
 from torchmend.model.findings import Location
 from torchmend.model.source import NativeBuild
@@ -19,6 +19,7 @@ from torchmend.model.source import NativeBuild
 _LOSS = re.compile(r"torch\..*\.(?:cross_entropy|nll_loss|one_hot)$")
 _LOSS_CLASS = re.compile(r"torch\..*\.(?:CrossEntropyLoss|NLLLoss(?:2d)?)$")
 _LOADS = re.compile(r"\bload(?:_inline|_ext)?\(|import_module\(")
+_ADDS = ("append", "add_module")
 _RUNS = ("forward", "__call__")
 _MOST_STEPS, _DEEPEST, _LONGEST_NAME = 5000, 40, 8
 
@@ -35,10 +36,6 @@ class _Name(NamedTuple):
     node: Node
     parts: tuple[str, ...]
     made: bool
-
-
-def enclosing(node: Node, kind: str) -> Node | None:
-    return next((one for one in ancestors(node) if one.type == kind), None)
 
 
 def _parts(node: Node | None) -> tuple[str, ...]:
@@ -85,10 +82,7 @@ def _bindings(scope: Node) -> dict[tuple[str, ...], list[Node]]:
                 continue
         elif node.type in ("assignment", "for_statement") and value:
             found.setdefault(_parts(target), []).append(value)
-        elif node.type == "call" and (parts := _parts(node.named_children[0]))[-1:] in (
-            ("append",),
-            ("add_module",),
-        ):
+        elif node.type == "call" and (parts := _parts(node.named_children[0])) and parts[-1] in _ADDS:
             found.setdefault(parts[:-1], []).append(node.named_children[-1])
         stack += node.named_children
     return found
@@ -108,12 +102,8 @@ class Calls:
 
     def _first(self, names: Iterable[_Name], depth: int) -> Reached | None:
         for name in names:
-            if (
-                0 < len(name.parts) <= _LONGEST_NAME
-                and name not in self._seen
-                and len(self._seen) < _MOST_STEPS
-                and depth < _DEEPEST
-            ):
+            has_room = len(self._seen) < _MOST_STEPS and depth < _DEEPEST
+            if has_room and 0 < len(name.parts) <= _LONGEST_NAME and name not in self._seen:
                 self._seen[name] = None  # also ends a cycle
                 self._seen[name] = self._follow(name, depth)
             if reached := self._seen.get(name):
@@ -150,11 +140,8 @@ class Calls:
         if name.made or dotted.startswith("torch.ops.aten"):
             return None
         if dotted.startswith("torch."):
-            builds = [
-                build
-                for build in self._builds
-                if dotted.startswith("torch.ops.") and dotted.split(".")[2] in build.name
-            ]
+            is_operator = dotted.startswith("torch.ops.")
+            builds = [build for build in self._builds if is_operator and dotted.split(".")[2] in build.name]
         else:
             builds = [build for build in self._builds if modules & set(build.modules)]
         return Reached((), self._nearest(builds, name.file)) if builds else None

@@ -29,10 +29,6 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
             held = []
 
 
-def has_command(line: str) -> bool:
-    return _COMMAND.search(line) is not None
-
-
 def specs_in_commands(line: str) -> Iterator[Spec]:
     for command in _COMMAND.finditer(line):
         parse = from_conda if command[3] else from_pip

@@ -6,14 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.calls import Calls, Reached, enclosing
+from torchmend.evidence.repo.calls import Calls, Reached
 from torchmend.evidence.repo.imports import Imports
-from torchmend.evidence.repo.python_source import ancestors, descendants, line_of, text_of
+from torchmend.evidence.repo.python_source import ancestors, descendants, enclosing, line_of, text_of
 from torchmend.evidence.repo.texts import File, PythonFile, Texts, is_aside
 from torchmend.model.findings import Frame, Location
 from torchmend.model.source import Lookback, Source, Spot, Trace
@@ -63,13 +64,8 @@ def _in_other_branch(statement: Node, failing: Node) -> bool:
     for block in ancestors(statement):
         owner = block.parent.parent if block.parent and block.parent.type == "elif_clause" else block.parent
         holds_both = block.start_byte <= failing.start_byte < block.end_byte
-        if (
-            block.type == "block"
-            and owner
-            and owner.type == "if_statement"
-            and owner in later
-            and not holds_both
-        ):
+        is_branch = block.type == "block" and owner and owner.type == "if_statement"
+        if is_branch and owner in later and not holds_both:
             return True
     return False
 
@@ -87,19 +83,14 @@ class Tracer:
         parts = tuple(re.split(r"[/\\]+", frame.path))
         name = "__init__.py" if parts[-1] == "init.py" else parts[-1]
 
+        # An installed package is the repository's only under the same package name.
+        site = max((at for at, one in enumerate(parts) if re.search(r"-packages$|\.egg$", one)), default=0)
+
         def common(path: PurePosixPath) -> int:
-            pairs = zip(reversed(path.parts[:-1]), reversed(parts[:-1]), strict=False)
-            return 1 + next(
-                (at for at, (a, b) in enumerate(pairs) if a != b), min(len(path.parts), len(parts)) - 1
-            )
+            return 1 + sum(takewhile(bool, map(eq, path.parts[-2::-1], parts[-2::-1])))
 
         for path in sorted(self._by_name.get(name, ()), key=lambda one: (-common(one), len(one.parts)))[:20]:
-            # An installed package is the repository's only under the same package name.
-            installed = parts[
-                max((at for at, one in enumerate(parts) if re.search(r"-packages$|\.egg$", one)), default=0)
-                + 1 :
-            ]
-            if not frame.is_user and common(path) < len(installed):
+            if not frame.is_user and common(path) < len(parts[site + 1 :]):
                 continue
             is_whole = common(path) == len(path.parts)
             file = self._python[path]
@@ -149,18 +140,12 @@ class Tracer:
             for kind, calls in list(searches.items()):
                 reached = calls.in_statement(file, statement)
                 spot = file.spot_of(statement)
-                if (
-                    kind == "loss"
-                    and not reached
-                    and _CALLS_LOSS.search(text_of(statement))
-                    and self._label_loss
-                ):
+                is_unknown_loss = kind == "loss" and not reached and _CALLS_LOSS.search(text_of(statement))
+                if is_unknown_loss and self._label_loss:
                     reached = Reached((self._label_loss,), None)
                 if reached:
-                    lines = [
-                        Location(str(file.path), line + 1)
-                        for line in range(statement.start_point[0], statement.end_point[0] + 1)
-                    ]
+                    numbers = range(line_of(statement), statement.end_point[0] + 2)
+                    lines = [Location(str(file.path), number) for number in numbers]
                     via = tuple(place for place in reached.via if place not in lines)
                     found.append(Lookback(spot, steps, via, reached.build))
                     del searches[kind]

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.texts import File
@@ -57,9 +59,8 @@ class Imports:
         found = []
         for count in range(len(parts), -1 if level else 0, -1):
             if namesakes := self._by_ending.get((*base, *parts[:count])):
-                found.append(
-                    (max(namesakes[:200], key=lambda path: shared_depth(path, importer)), parts[count:])
-                )
+                nearest = max(namesakes[:200], key=lambda path: shared_depth(path, importer))
+                found.append((nearest, parts[count:]))
         return found
 
     def imported_by(self, path: PurePosixPath) -> set[PurePosixPath]:
@@ -84,8 +85,8 @@ class Imports:
 
 
 def shared_depth(one: PurePosixPath, other: PurePosixPath) -> int:
-    pairs = list(zip(one.parts[:-1], other.parts[:-1], strict=False))
-    return next((at for at, (a, b) in enumerate(pairs) if a != b), len(pairs))
+    """How many folders the two paths have in common, counted from the top."""
+    return sum(takewhile(bool, map(eq, one.parts[:-1], other.parts[:-1])))
 
 
 def _reached(

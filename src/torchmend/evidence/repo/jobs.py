@@ -54,6 +54,12 @@ def _config_words(script: str, config: str) -> list[str]:
     return []
 
 
+def _is_ready(words: list[str], tree: Tree) -> bool:
+    """Whether the arguments hold no blank to fill in, and name only configs that exist."""
+    configs = (PurePosixPath(word.rpartition("=")[2]) for word in words if word.endswith(_CONFIGS))
+    return all(map(_PLAIN_WORD.fullmatch, words)) and all(path in tree.files for path in configs)
+
+
 def training_job(tree: Tree, config: str | None = None) -> list[str]:
     """The script, with a page's arguments if those leave nothing to fill in. Empty if none is found."""
     ranks = {path: rank for path in tree.files if (rank := _rank(path)) is not None}
@@ -66,15 +72,7 @@ def training_job(tree: Tree, config: str | None = None) -> list[str]:
     for script in ordered[:_MOST_FILES]:
         text = tree.read(script) or ""
         if script in named or len(script.parts) == 1 or _IS_PROGRAM.search(text):
-            ready = (
-                words
-                for path, words in documented
-                if path == script
-                and all(map(_PLAIN_WORD.fullmatch, words))
-                and all(
-                    PurePosixPath(w.rpartition("=")[2]) in tree.files for w in words if w.endswith(_CONFIGS)
-                )
-            )
+            ready = (words for path, words in documented if path == script and _is_ready(words, tree))
             return [str(script), *(_config_words(text, config) if config else next(ready, []))]
     return []
 

@@ -29,6 +29,7 @@ _TENSOR = re.compile(r"(?<![\w<:])(?:(?:at|torch)::)?Tensor\b(?:\s+const)?[\s&]+
 _TENSOR_LIST = re.compile(r"(?:(?<!<)\bstd::vector<(?:\w+::)?Tensor>|TensorList)(?:\s+const)?[\s&]+(\w+)")
 _CALLED = re.compile(r"\b(\w+)\s*(?:<[^<>();{}]{0,200}>\s*)?\(")
 _LABELS_AND_DIRECTIVES = re.compile(r"(?:\s*(?:(?:case\b(?:::|[^:;]){1,100}|default\s*):(?!:)|#[^\n]*\n))*")
+_BRANCH = re.compile(r"\s*(?:(else|do)\b|(?:if|while)\b(?:\s*constexpr)?\s*\()")
 _MARK = re.compile("[{};]")
 _IS_CHECK = re.compile(r"\s*(?:\w*(?:CHECK|ASSERT)|$)")
 _CUDA_SUFFIXES = (".cu", ".cuh")
@@ -91,9 +92,8 @@ def _on_card(tensors: Sequence[str], body: str) -> str:
     def is_on_host(name: str) -> bool:
         own = rf"\b{re.escape(name)}"
         indexed = rf"{own}\.(?:data(?:_ptr)?<[\w: ]+>\(\)\s*\[|accessor<|(?:device\(\)\.)?is_cpu\(\))"
-        return re.search(rf"{indexed}|CHECK_CPU\w*\(\s*{own}\b", body) is not None or name.endswith(
-            ("_cpu", "_host")
-        )
+        is_checked = re.search(rf"{indexed}|CHECK_CPU\w*\(\s*{own}\b", body) is not None
+        return is_checked or name.endswith(("_cpu", "_host"))
 
     return next((name for name in tensors if not is_on_host(name)), tensors[0])
 
@@ -118,9 +118,7 @@ def _statement_start(code: str, position: int, floor: int) -> tuple[int, bool]:
     begin += max(code[begin:position].rfind(mark) for mark in ";{}") + 1
     labels = _LABELS_AND_DIRECTIVES.match(code, begin, position)
     start, unbraced = labels.end() if labels else begin, False
-    while keyword := re.compile(r"\s*(?:(else|do)\b|(?:if|while)\b(?:\s*constexpr)?\s*\()").match(
-        code, start
-    ):
+    while keyword := _BRANCH.match(code, start):
         end = keyword.end() if keyword[1] else closing(code, keyword.end() - 1)
         if end is None or end > position:
             break
@@ -138,12 +136,10 @@ class Kernels:
 
     def __init__(self, files: Sequence[NativeFile]) -> None:
         self._files = files
-        self._pieces = [
-            _Piece(file, one)
-            for file in (files if any(_LAUNCHES.search(file.code) for file in files) else ())
-            for one in (*file.functions, *file.macros)
-            if not one.on_device
-        ]
+        # Nothing is parsed for an extension that launches no kernel.
+        parsed = files if any(_LAUNCHES.search(file.code) for file in files) else ()
+        pieces = (_Piece(file, one) for file in parsed for one in (*file.functions, *file.macros))
+        self._pieces = [piece for piece in pieces if not piece.function.on_device]
 
     @cached_property
     def _callers(self) -> dict[str, list[_Piece]]:
@@ -151,9 +147,8 @@ class Kernels:
         # A functor is handed over by its struct's name, and a template calls it.
         structs = {piece.function.owner for piece in self._pieces}
         for piece in self._pieces:
-            for name in sorted(
-                {*_CALLED.findall(piece.body), *structs.intersection(re.findall(r"\w+", piece.body))}
-            ):
+            named = structs.intersection(re.findall(r"\w+", piece.body))
+            for name in sorted(named.union(_CALLED.findall(piece.body))):
                 callers[name].append(piece)
         return callers
 
@@ -178,12 +173,9 @@ class Kernels:
         found = dict.fromkeys(pieces)
         queue = list(found)
         for piece in queue:
-            for caller in (
-                *self._callers.get(piece.function.name, ()),
-                *self._callers.get(piece.function.owner, ()),
-            ):
-                parameters = piece.function.parameters
-                has_tensor = to_tensors and _tensors(piece) and "Stream" not in parameters
+            function = piece.function
+            for caller in (*self._callers.get(function.name, ()), *self._callers.get(function.owner, ())):
+                has_tensor = to_tensors and _tensors(piece) and "Stream" not in function.parameters
                 if caller not in found and (not has_tensor or caller.file.path.suffix in _CUDA_SUFFIXES):
                     found[caller] = None
                     queue.append(caller)
@@ -229,15 +221,12 @@ class Kernels:
                 semicolon = re.match(r"\s*;", after)
                 start, unbraced = _statement_start(file.code, launch.start(), function.opened)
                 form: Literal["statement", "unbraced", "macro"] = "unbraced" if unbraced else "statement"
-                if (
-                    not semicolon
-                    or function.is_macro
-                    or re.search(r"#|\breturn\b", file.code[start : launch.start()])
-                ):
+                is_entangled = re.search(r"#|\breturn\b", file.code[start : launch.start()])
+                # The preprocessor may choose the body of an `if`, whose `else` then follows the directives.
+                is_chosen = not unbraced and re.match(r"\s*;(?:\s*#[^\n]*\n)+\s*else\b", after)
+                if not semicolon or function.is_macro or is_entangled or is_chosen:
                     form = "macro"
                 spot = file.spot(start, end + (semicolon.end() if semicolon else 0))
-                if form == "statement" and re.match(r"\s*;(?:\s*#[^\n]*\n)+\s*else\b", after):
-                    form = "macro"  # the body of an `if`, chosen by the preprocessor
                 printed = printed or _READS_LAST.search(after) is not None
                 found.append(Launch(spot, printed, form))
             yield from reversed(found)

@@ -18,9 +18,8 @@ _SELECTION = re.compile(r"(?<![\w{$])CUDA_VISIBLE_DEVICES=(?P<word>[^\s;]*)")
 _CARD = re.compile(r"""--device[= ]+['"]?cuda:(\d\d?)\b""")
 _SLURM = re.compile(r"^#SBATCH|\bsrun\b", re.MULTILINE)
 _ALLOCATED = re.compile(r"--(?:gres[= ]+gpu:|gpus-per-node[= ]+)(?:[A-Za-z][\w.-]*:)?(?P<word>[^\s,\\]+)")
-_IN_ALL = re.compile(
-    r"SBATCH[ \t]+(?:--gpus[= ]+|-G *)(?:[A-Za-z][\w.-]*:)?(?P<word>\d+)"
-)  # no node has more
+# These are the GPUs of the whole job, so no node has more.
+_IN_ALL = re.compile(r"SBATCH[ \t]+(?:--gpus[= ]+|-G *)(?:[A-Za-z][\w.-]*:)?(?P<word>\d+)")
 _TASKS = re.compile(rf"--ntasks-per-node{_WORD}")
 _MANY_MACHINES = re.compile(r"--num_machines[= ]+(?!1\b)")
 _REMOTE = re.compile(r"(?<![\w./-])(?:ssh|pdsh|kubectl)[ \t]")
@@ -64,9 +63,8 @@ class _Script:
         return (tuple(map(int, re.findall(r"\d+", value))), is_default) if is_list else None
 
     def _in_subshell_that_ends(self, offset: int, since: str) -> bool:
-        return self.code.count("(", 0, offset) > self.code.count(")", 0, offset) and since.count(
-            ")"
-        ) > since.count("(")
+        is_inside = self.code.count("(", 0, offset) > self.code.count(")", 0, offset)
+        return is_inside and since.count(")") > since.count("(")
 
     def listed_at(self, offset: int) -> tuple[int, ...] | None:
         """By the command's own prefix, or else by the last export."""
@@ -89,10 +87,8 @@ class _Script:
                 doubt = self.doubt(selection.start(), ids[1])
                 yield DeviceUse(spot(*selection.span()), ids[0][0] + 1, "selection", doubt)
         for card in matches(_CARD, code):
-            at = card.start()
-            yield DeviceUse(
-                spot(*card.span()), int(card[1]) + 1, "number", self.doubt(at), self.listed_at(at)
-            )
+            doubt, listed = self.doubt(card.start()), self.listed_at(card.start())
+            yield DeviceUse(spot(*card.span()), int(card[1]) + 1, "number", doubt, listed)
         for found in (*matches(_PROCESSES, code), *matches(_PASSED_COUNT, code)):
             at = found.start()
             command = code[slice(*_command(code, at))]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import configparser
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from torchmend.evidence.repo.commands import logical_lines
 from torchmend.evidence.repo.python_source import PythonSource, line_of, string_value, text_of
@@ -88,13 +89,9 @@ def _python(text: str, key: str, clauses: object) -> Found:
 
 def toml(text: str) -> Found:
     """pyproject.toml and Pipfile."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        data = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+        data = msgspec.toml.decode(text)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedError(error) from error
     yield from _python(text, "requires-python", _at(data, "project", "requires-python"))
     yield from _python(text, "python_version", _at(data, "requires", "python_version"))

@@ -79,19 +79,10 @@ def _document_specs(tree: Tree, path: PurePosixPath, name: str) -> Iterator[tupl
         return
     near = _distance(path) == 0
     # README_OTHER.md is often the README of the project that this one was forked from.
-    is_guide = (
-        near and bool(_GUIDE.search(name)) and not re.search(r"[_-]readme|readme[_-](?!zh|cn|ch|en)", name)
-    )
+    is_guide = near and _GUIDE.search(name) and not re.search(r"[_-]readme|readme[_-](?!zh|cn|ch|en)", name)
     is_readme = len(path.parts) == 1 and name.partition(".")[0] == "readme"
-    for_commands = (
-        Standing.README
-        if is_readme
-        else Standing.GUIDE
-        if is_guide
-        else Standing.PROSE
-        if near
-        else Standing.ASIDE
-    )
+    elsewhere = Standing.GUIDE if is_guide else Standing.PROSE if near else Standing.ASIDE
+    for_commands = Standing.README if is_readme else elsewhere
     for_prose = Standing.PROSE if is_guide else Standing.ASIDE
     for number, spec, in_command in document_specs(text):
         yield number, spec, for_commands if in_command else for_prose

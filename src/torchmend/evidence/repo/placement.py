@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.imports import Imports
-from torchmend.evidence.repo.python_source import ancestors, text_of
+from torchmend.evidence.repo.python_source import ancestors, enclosing, text_of
 from torchmend.evidence.repo.reach import code_at, is_unit_test
 from torchmend.evidence.repo.scripts import uncommented
 from torchmend.evidence.repo.texts import File, PythonFile, Texts, is_aside, matches
@@ -38,7 +38,7 @@ _BARE = r"""(?:torch\.device\(\s*)?['"]cuda(?::0)?['"]\s*(?:\)|if\b|\n|,\s*non_b
 
 def _bare_move(file: PythonFile, wrap: re.Match[str]) -> Spot | None:
     """The wrapped model's last move, if that is to a card that is the same in every process."""
-    call = next((one for one in ancestors(file.node_at(wrap.start()), 3) if one.type == "call"), None)
+    call = enclosing(file.node_at(wrap.start()), "call", 3)
     model = wrap[1].removesuffix(".cuda").removesuffix(".to")
     if call is None or not model:
         return None
@@ -84,11 +84,8 @@ class Placement:
     def _is_alone(self, file: File) -> bool:
         """A script that asks no library to set its processes up."""
         is_script = "__main__" in file.text or not file.path.parent.parts
-        return (
-            is_script
-            and not self._imports.importers_of(file.path)
-            and not self._program_says(file.path, _DELEGATES)
-        )
+        is_top = is_script and not self._imports.importers_of(file.path)
+        return is_top and not self._program_says(file.path, _DELEGATES)
 
     def _wraps(self, file: File) -> Iterator[Unplaced]:
         path = file.path

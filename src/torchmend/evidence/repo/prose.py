@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from torchmend.evidence.repo.commands import has_command, logical_lines, specs_in_commands
+from torchmend.evidence.repo.commands import logical_lines, specs_in_commands
 from torchmend.evidence.repo.specs import Spec, package_named, span_of
 from torchmend.model.span import Span, release
 
@@ -52,7 +52,7 @@ def document_specs(text: str) -> Iterator[tuple[int, Spec, bool]]:
     text = text.replace("&gt;", ">").replace("&lt;", "<").replace("&nbsp;", " ")
     text = re.sub(r"(?s)<!--(?:(?!<!--).){0,5000}?-->", lambda m: "\n" * m[0].count("\n"), text)
     for number, line in logical_lines(text):
-        found = list(specs_in_commands(line)) if has_command(line) else []
+        found = list(specs_in_commands(line))
         # A command that is commented out is an alternative, not the recipe.
         yield from ((number, spec, not line.lstrip().startswith("#")) for spec in found)
         named = {spec.package for spec in found if spec.span != Span()}

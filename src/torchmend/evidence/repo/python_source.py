@@ -56,6 +56,10 @@ def ancestors(node: Node, limit: int = 60) -> Iterator[Node]:
         yield node
 
 
+def enclosing(node: Node, kind: str, limit: int = 60) -> Node | None:
+    return next((one for one in ancestors(node, limit) if one.type == kind), None)
+
+
 def _condition(branch: Node) -> Node | None:
     if branch.type == "conditional_expression":
         return branch.named_children[1]
@@ -118,12 +122,8 @@ class PythonSource:
             outermost = chain
             while outermost.parent is not None and outermost.parent.type == "attribute":
                 outermost = outermost.parent
-            statement = chain.parent
-            if (
-                statement
-                and statement.type == "assignment"
-                and statement.child_by_field_name("left") == chain
-            ):
+            outer = chain.parent
+            if outer and outer.type == "assignment" and outer.child_by_field_name("left") == chain:
                 continue  # `np.float = float` puts the name back
             if name := self.resolve(text_of(outermost)[:300]):
                 yield name, chain

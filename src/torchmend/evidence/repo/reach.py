@@ -7,7 +7,7 @@ import re
 from tree_sitter import Node
 
 from torchmend.evidence.repo.imports import Imports
-from torchmend.evidence.repo.python_source import ancestors, text_of
+from torchmend.evidence.repo.python_source import ancestors, enclosing, text_of
 from torchmend.evidence.repo.texts import File, PythonFile, is_aside, is_test
 from torchmend.model.source import Doubt
 
@@ -26,7 +26,7 @@ def code_at(file: PythonFile, offset: int) -> Node | None:
     node = file.node_at(offset)
     if node.type == "comment":
         return None
-    string = next((one for one in ancestors(node, 2) if one.type == "string"), None)
+    string = enclosing(node, "string", 2)
     if string is None:
         return node
     opening = file.text[file.offset(string.start_byte) : offset]

@@ -22,15 +22,11 @@ def source_of(texts: Texts) -> Source:
     scripted = [one for file in texts.of_kind("script").values() for one in script_targets(file, builds)]
     around = Surroundings(texts, imports, builds)
     feeds_selection = any(map(devices.computes_selection, python.values()))
-    uses = [
-        *(use for file in python.values() for use in devices.in_python(file, imports, around)),
-        *(use for file in texts.of_kind("script").values() for use in launchers.in_script(file)),
-        *(
-            use
-            for file in texts.of_kind("config").values()
-            for use in devices.in_config(file, feeds_selection)
-        ),
-    ]
+    uses = [use for file in python.values() for use in devices.in_python(file, imports, around)]
+    for file in texts.of_kind("script").values():
+        uses += launchers.in_script(file)
+    for file in texts.of_kind("config").values():
+        uses += devices.in_config(file, feeds_selection)
     placement = Placement(texts, imports)
     unplaced = placement.unplaced()
     return Source(

@@ -76,10 +76,8 @@ def attention(
     is_causal: bool = False,
     **more: Any,
 ) -> Any:
-    tensors, options = (
-        (query, key, value, attn_mask),
-        {"dropout_p": dropout_p, "is_causal": is_causal, **more},
-    )
+    tensors = (query, key, value, attn_mask)
+    options = {"dropout_p": dropout_p, "is_causal": is_causal, **more}
     with private.no_overrides():
         device = tags.device_of(query)
         if device < 0 or thread.uncharged or query.is_nested or private.in_functorch():

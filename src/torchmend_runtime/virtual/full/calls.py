@@ -154,12 +154,8 @@ def _call(name: str, function: Any, args: Sequence[Any], kwargs: Dict[str, Any])
         return function(*args, **kwargs)
 
     if function in _FROM_DATA:
-        made = _from_data(
-            function,
-            args,
-            kwargs,
-            device if forced is not None or (args and isinstance(args[0], _Tensor)) else HOST,
-        )
+        has_device = forced is not None or (args and isinstance(args[0], _Tensor))
+        made = _from_data(function, args, kwargs, device if has_device else HOST)
         return tensors.pin_new(made, name) if pinned else made
     if lead is not None:
         if crosses and torch.is_grad_enabled() and not private.in_functorch():

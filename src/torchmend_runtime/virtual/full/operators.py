@@ -35,16 +35,11 @@ class Rule:
             self.kernel = overrides.get(self.name) or private.composite_of(operator)
 
     def _kind(self, overload: str, aliases: bool) -> int:
-        if (
-            self.space in _FOREIGN
-            or self.name in ("set_", "record_stream")
-            or not private.is_dispatched(overload)
-        ):
+        is_foreign = self.space in _FOREIGN or not private.is_dispatched(overload)
+        if is_foreign or self.name in ("set_", "record_stream"):
             return PASS
-        # Inference mode delivers these whole.
-        if private.has_kernel(overload, "CompositeImplicitAutograd") and not private.has_kernel(
-            overload, "CPU"
-        ):
+        is_composite = private.has_kernel(overload, "CompositeImplicitAutograd")
+        if is_composite and not private.has_kernel(overload, "CPU"):  # inference mode delivers these whole
             return COMPOSITE
         if aliases and not self.written and not self.name.endswith("indices"):
             return VIEW  # a sparse tensor's tag is on its values

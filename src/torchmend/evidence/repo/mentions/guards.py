@@ -7,7 +7,7 @@ import re
 from tree_sitter import Node
 
 from torchmend.evidence.repo.mentions.python import Module
-from torchmend.evidence.repo.python_source import ancestors, text_of
+from torchmend.evidence.repo.python_source import ancestors, enclosing, text_of
 
 _LEAVES = ("return_statement", "raise_statement", "continue_statement", "break_statement")
 _ASKS_VERSION = re.compile(r"__version__|version_info|hasattr\(|torch_?version|torch_?\d", re.IGNORECASE)
@@ -60,5 +60,4 @@ def is_retry_without(node: Node, keyword: str) -> bool:
     attempt = attempt_of(node)
     if not attempt or not attempt[1] or f"{keyword}=" not in text_of(attempt[0].child_by_field_name("body")):
         return False
-    handler = next(outer for outer in ancestors(node) if outer.type == "except_clause")
-    return "TypeError" in text_of(handler).partition(":")[0]
+    return "TypeError" in text_of(enclosing(node, "except_clause")).partition(":")[0]
