@@ -34,7 +34,7 @@ def number_in(*variables: str) -> Optional[int]:
 
 
 def rank() -> Optional[int]:
-    """The process group's word if there is one, else the launcher's."""
+    """Returns the rank that the process group gives, or else the one that the launcher gives."""
     distributed: Any = sys.modules.get("torch.distributed")
     try:
         if distributed.is_initialized():
@@ -74,7 +74,7 @@ def stack_of(error: BaseException) -> Stack:
 
 
 def own_file(suffix: str, pid: Optional[int] = None) -> Optional[str]:
-    """This process's, or a child's, file of that kind in the events folder. None outside torchmend."""
+    """Names a file of this process, or of a child, in the events folder. Returns None outside torchmend."""
     folder = os.environ.get(FOLDER)
     return os.path.join(folder, f"{host()}-{pid or os.getpid()}{suffix}") if folder else None
 

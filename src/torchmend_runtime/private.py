@@ -19,7 +19,7 @@ class _State:
 
 
 def opener(path: str, flags: int) -> int:
-    """For `open`. The job's umask is left alone, and may take even the owner's rights away."""
+    """Opens a file for its owner alone. The job's umask is left as it is, and may deny even the owner."""
     fd = os.open(path, flags, 0o600)
     with contextlib.suppress(OSError, AttributeError):  # Windows, and some file systems, have no modes
         os.fchmod(fd, 0o600)
@@ -32,7 +32,7 @@ def hide(data: Any) -> Any:
 
 
 def _tell(values: Sequence[str]) -> None:
-    """From now on these are hidden here, and in torchmend's copy of the output."""
+    """Hides these values from now on, both here and in torchmend's copy of the output."""
     new = [value for value in values if value not in _State.told]
     _State.told.update(new)
     _State.rules.remember(new)

@@ -7,7 +7,7 @@ import warnings
 
 
 def syntax_tree(text: str) -> ast.Module:
-    """`ast.parse`, without its warnings about the user's escapes."""
+    """Calls `ast.parse` without its warnings about the user's escapes."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(text)

@@ -31,6 +31,6 @@ def markdown_lines(rows: Sequence[Checked], say: Say, clean: Say) -> Iterator[st
 
 
 def data(rows: Sequence[Checked], say: Say) -> dict[str, object]:
-    """The keys to add to a JSON report: none for a command that checks nothing."""
+    """Returns the keys to add to a JSON report. A command that checks nothing adds none."""
     listed = [{"topic": row.topic, "status": row.status, "text": say(row.text)} for row in rows]
     return {"checked": listed} if rows else {}

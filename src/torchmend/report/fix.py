@@ -61,7 +61,7 @@ def _shown(diff: bytes) -> str:
 
 
 def diff_lines(report: FixReport) -> list[str]:
-    """For reading, not for applying: secrets, control characters and a file's own encoding are gone."""
+    """These lines are only for reading, as they lack secrets, control characters and the file's encoding."""
     lines = hide(_shown(report.diff).replace("\r\n", "\n")).removesuffix("\n").split("\n")
     return [printable(line.expandtabs(4)) for line in lines] if report.diff else []
 
@@ -75,7 +75,7 @@ def summary(report: FixReport) -> str:
 
 
 def text_lines(report: FixReport, say: Say, terminal: Terminal) -> Iterator[str]:
-    """All but the diff and the summary."""
+    """Yields everything but the diff and the summary."""
     for heading, items in _sections(report).items():
         yield say(heading) + ":"
         for item, risk in items:

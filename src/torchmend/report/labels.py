@@ -12,14 +12,14 @@ from torchmend.model.text import Text
 from torchmend.report import as_json, as_text, markup
 from torchmend.report.terminal import Terminal, table
 
-_ROWS = {"class": 40, "ignored": 1, "out-of-range": 8}  # the rest of each share one row
+_ROWS = {"class": 40, "ignored": 1, "out-of-range": 8}  # further values of each kind share one row
 _STANDING = {"class": "", "ignored": Text("ignored"), "out-of-range": Text("out of range")}
 _KINDS = {"masks": Text("masks"), "yolo": Text("YOLO files"), "coco": Text("COCO files")}
 _BAR = 20
 
 
 def _standing(bin: Bin, survey: Survey) -> str:
-    """Unless a COCO id is the label, what counts is that it is declared."""
+    """A COCO id is valid if the file declares it, unless the id itself is used as the label."""
     if survey.source.kind == "coco" and not survey.source.scheme.raw_ids:
         return "class" if bin.value in survey.categories else "out-of-range"
     return bin.standing
@@ -101,7 +101,7 @@ def _summary(report: LabelsReport) -> Text:
 
 
 def _brief(report: LabelsReport) -> LabelsReport:
-    """The evidence names the first files already."""
+    """Drops the related places, since the evidence names the first files already."""
     return replace(report, findings=tuple(replace(finding, related=()) for finding in report.findings))
 
 

@@ -38,7 +38,7 @@ _RULES = (
         "<host>",
     ),
 )
-# Everyone has these, and they are ordinary words too.
+# These names identify nobody, and most are ordinary words too.
 _COMMON = {"localhost", "127.0.0.1", "0.0.0.0", "none", "true", "false"}
 _COMMON |= {"root", "user", "admin", "ubuntu", "runner"}
 
@@ -63,6 +63,6 @@ class Redactor:
 
 
 def redacting_speaker(language: str, names: Iterable[str]) -> tuple[Say, Say]:
-    """One function for sentences, which it also translates, and one for the user's own text."""
+    """Returns one function that translates and redacts sentences, and one that redacts the user's text."""
     clean = Redactor(names)
     return lambda text: translate(text, lookup(language), clean), clean

@@ -24,7 +24,7 @@ def column(cells: Sequence[str], gap: int = 2) -> list[str]:
 
 
 def table(rows: Iterable[Sequence[str]], left: int) -> list[str]:
-    """Lines of one width. The column numbered `left` is aligned left, and the others right."""
+    """Returns lines of one width. The column numbered `left` is aligned left, and the others right."""
     # Importing these adds 14% to explaining a short log, so only a report with a table pays for it.
     from rich.console import Console
     from rich.table import Table
@@ -50,7 +50,7 @@ class Terminal:
         return click.style(text, bold=True) if colour == "bold" else click.style(text, fg=colour)
 
     def labelled(self, label: str, text: str, colour: str = "bold", hang: int | None = None) -> Iterator[str]:
-        """`text` after `label`, continued under its own start or at column `hang`.
+        """Wraps `text` after `label`. Further lines begin where the text does, or at column `hang`.
 
         rich wraps at spaces, which left a third of a line empty in 54 of our 252 long Chinese sentences.
         This does so in 5.
@@ -66,7 +66,7 @@ class Terminal:
         yield lead + line.rstrip()
 
     def section(self, heading: str, steps: Iterable[Help], say: Say, mark: str = "  - ") -> Iterator[str]:
-        """A heading and its steps. A command is never wrapped."""
+        """Lays out a heading and its steps. A command is never wrapped."""
         yield from ("", self.paint(say(heading), "bold"))
         for step in steps:
             yield from self.labelled(mark, say(step.text))

@@ -118,7 +118,7 @@ def _free_port() -> int:
 
 
 class _Hub:
-    """Rank 0."""
+    """Rank 0, which gathers the other ranks' states and hands out the plan."""
 
     def __init__(self, settings: Message, trial: _Trial) -> None:
         self._settings, self._trial = settings, trial
@@ -165,7 +165,7 @@ class _Hub:
         return all(rank in self._states and test(self._states[rank]) for rank in ranks)
 
     def _plan(self, until: float) -> Optional[Message]:
-        """The ranks that are there test what they can. NCCL needs a card of its own for each."""
+        """Plans a test among the ranks that are ready. NCCL is used only if each has a GPU of its own."""
         ready = [
             one for _, one in sorted(self._states.items()) if one.get("stage") == "ready" and not _is_out(one)
         ]
@@ -237,7 +237,7 @@ def _has_started(state: Message) -> bool:
 
 
 class _Spoke:
-    """Any other rank."""
+    """Any other rank, which reports to rank 0."""
 
     def __init__(self, settings: Message, trial: _Trial) -> None:
         self._settings, self._trial = settings, trial

@@ -22,7 +22,7 @@ def tell(**values: Any) -> None:
 
 
 def _card_uuid(index: int) -> Optional[str]:
-    """From the driver: old torch does not say, and under Slurm every rank may call its card 0."""
+    """Asks the driver, as old torch does not say, and under Slurm every rank may call its GPU 0."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
         ask = getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid  # v2 tells MIG's apart

@@ -58,7 +58,7 @@ _TOP: Dict[str, Check] = {name: _indices(name) for name in ("embedding", "embedd
 
 
 def _is_stand_in(value: Any) -> bool:
-    """A fake, distributed or otherwise special tensor of torch's own."""
+    """Whether it is a fake, distributed or otherwise special tensor of torch's own."""
     kind = type(value)
     return kind.__module__.startswith(("torch._subclasses", "torch.distributed", "torch.fx"))
 

@@ -1,4 +1,4 @@
-"""Checks each call into a compiled extension: which card is current, and what error it leaves behind."""
+"""Checks each call into a compiled extension: which GPU is current, and what error it leaves behind."""
 
 import functools
 import mmap
@@ -31,7 +31,7 @@ def cards_of(arguments: Iterable[Any]) -> List[int]:
 
 
 def settle(card: int) -> None:
-    """Raises the card's pending error. One from a launch shows only when another launch is checked."""
+    """Raises the GPU's pending error. One from a launch shows only when another launch is checked."""
     torch.empty(1, device=f"cuda:{card}").fill_(0)
     torch.cuda.synchronize(card)
 
@@ -97,7 +97,7 @@ def _watch_module(module: Any, patches: Patches) -> None:
 
 
 def _watch_registered(kind: Any, patches: Patches) -> None:
-    """Operators that are called through `torch.ops`."""
+    """Watches the operators that are called through `torch.ops`."""
     call = kind.__call__
 
     @functools.wraps(call)

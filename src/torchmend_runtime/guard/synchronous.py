@@ -1,4 +1,4 @@
-"""Waits for the card after each call. CUDA_LAUNCH_BLOCKING cannot be set, or unset, once CUDA has started."""
+"""Waits for the GPU after each call. CUDA_LAUNCH_BLOCKING cannot be set, or unset, once CUDA has started."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ def _waiting(call: Any) -> Any:
 
 @contextlib.contextmanager
 def launches(patches: patching.Patches) -> Iterator[None]:
-    """After each torch function from torch 1.13 on. Before that, after each module and each backward."""
+    """Waits after each torch function, or before torch 1.13 after each module and each backward pass."""
     with contextlib.ExitStack() as stack:
         if tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13):
             stack.enter_context(_after_each_function())

@@ -1,4 +1,4 @@
-"""Plain PyTorch replacements for parts that need a compiler or break on other cards.
+"""Plain PyTorch replacements for parts that need a compiler or break on other GPUs.
 
 Each module stands alone, so one file can be copied into a project.
 """

@@ -1,4 +1,4 @@
-"""`nn.DataParallel` with a chosen share of the batch for each card, as CornerNet's takes it.
+"""`nn.DataParallel` with a chosen share of the batch for each GPU, as CornerNet's takes it.
 
 From torchmend (MIT licence). This file stands alone, on Python 3.6 and torch 1.4 or later.
 """
@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 
 def split_batch(batch: int, chunk_sizes: Sequence[int]) -> List[int]:
-    """How many samples the first cards get. A short batch shrinks the chunks in proportion.
+    """How many samples the first GPUs get. A short batch shrinks the chunks in proportion.
 
-    No chunk grows or is empty. Where no chunk size is 1, a short batch goes to fewer cards sooner than
+    No chunk grows or is empty. Where no chunk size is 1, a short batch goes to fewer GPUs sooner than
     leave one with a single sample, which batch norm and losses that call `squeeze()` cannot take.
     """
     if batch > sum(chunk_sizes):
@@ -91,10 +91,10 @@ def _piece(value: Any, dim: int, start: int, size: int, device: Any) -> Any:
 
 
 class ChunkedDataParallel(nn.DataParallel):  # type: ignore[type-arg]  # not generic in old torch
-    """Runs `chunk_sizes[i]` samples of each batch on card `i`, or near-equal chunks if that is None.
+    """Runs `chunk_sizes[i]` samples of each batch on GPU `i`, or near-equal chunks if that is None.
 
     Tensors in tuples, lists and dicts are cut along `dim`, in positional and keyword arguments alike.
-    Tensors without dimensions are copied to each card, and other objects are shared. Without CUDA the
+    Tensors without dimensions are copied to each GPU, and other objects are shared. Without CUDA the
     module is called directly.
     """
 
@@ -131,7 +131,7 @@ class ChunkedDataParallel(nn.DataParallel):  # type: ignore[type-arg]  # not gen
     def scatter(
         self, inputs: Tuple[Any, ...], kwargs: Optional[Dict[str, Any]], device_ids: Sequence[Any]
     ) -> Tuple[Tuple[Any, ...], Tuple[Any, ...]]:
-        """The arguments and the keyword arguments for each card. Nothing moves until all are checked."""
+        """The arguments and the keyword arguments for each GPU. Nothing moves until all are checked."""
         kwargs = kwargs or {}
         batch = self._batch_size(inputs, kwargs)
         if batch is None:

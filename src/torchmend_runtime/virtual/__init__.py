@@ -1,4 +1,4 @@
-"""Virtual GPUs, for `torchmend rehearse`: CPU tensors whose storage carries a card's number.
+"""Virtual GPUs, for `torchmend rehearse`: CPU tensors whose storage carries a GPU's number.
 
 The modules here serve every torch. `full` adds what torch 2.3 and later allow, and `reduced` stands in for
 it before that. Only `private` names anything private to torch.
@@ -19,7 +19,7 @@ def _is_full() -> bool:
 
 
 def _before_torch() -> None:
-    # Compiled code would run past the checks, or need a real card.
+    # Compiled code would run past the checks, or need a real GPU.
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
     if not _is_full():
         os.environ["PYTORCH_JIT"] = "0"
@@ -30,7 +30,7 @@ def early() -> None:
 
     # A job that is stopped after its steps has no chance to tidy up, and the tracker does it instead.
     warnings.filterwarnings("ignore", r"(resource|semaphore)_tracker: There appear")
-    warnings.filterwarnings("ignore", "CUDA initialization: ")  # autograd's threads look for real cards
+    warnings.filterwarnings("ignore", "CUDA initialization: ")  # autograd's threads look for real GPUs
     lifetime.hold_lifeline()
     for part in (crashes, imports, renames, uploads):
         part.install()

@@ -1,4 +1,4 @@
-"""The backward pass, in which C++ makes the tensors and autograd chooses the current card."""
+"""The backward pass, in which C++ makes the tensors and autograd chooses the current GPU."""
 
 import contextlib
 import functools
@@ -29,7 +29,7 @@ class _Engine:
 
 
 def _on_its_card(apply: Any) -> Any:
-    """A custom function's backward runs with the card of its forward current."""
+    """A custom function's backward runs with the GPU of its forward current."""
 
     @functools.wraps(apply)
     def backward(context: Any, *gradients: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Whose error is it? Most pass through our frames, and few are ours.
+"""Tells our own errors from the script's. Most errors pass through our frames, and few are ours.
 
 The innermost of our frames in the traceback decides. If it was handing the script's arguments on, as in
 `function(*args, **kwargs)`, the error is the script's. If it was doing anything else, the error is ours,
@@ -56,7 +56,7 @@ def _steps(error: BaseException) -> List[TracebackType]:
 
 
 def _is_signal_handler(step: TracebackType, interrupted: TracebackType) -> bool:
-    """One runs below whatever frame is current, and is handed that frame."""
+    """A signal handler runs below whatever frame is current, and is handed that frame."""
     values = list(step.tb_frame.f_locals.values())
     values += [item for value in values if type(value) is tuple for item in value]
     return any(value is interrupted.tb_frame for value in values)

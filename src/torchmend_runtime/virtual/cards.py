@@ -1,4 +1,4 @@
-"""Which virtual cards a process sees, and what each thread is doing with them."""
+"""Which virtual GPUs a process sees, and what each thread is doing with them."""
 
 import contextlib
 import operator
@@ -11,7 +11,7 @@ import torch
 from . import blame, faults, private
 from .settings import CARDS, Card
 
-HOST = -1  # the CPU, where a card's number would stand
+HOST = -1  # the CPU, where a GPU's number would stand
 CPU = torch.device("cpu")
 DEVICES = [torch.device("cuda", number) for number in range(len(CARDS))]
 CudaError: Any = getattr(torch, "AcceleratorError", RuntimeError)
@@ -29,7 +29,7 @@ class _Thread(threading.local):
     autocasting = False
     defaulted = False  # the `device=` of that call comes from torch's default device
     converting = False  # a subclass is handing `to` back to us
-    uncharged = False  # these tensors would not exist on a card
+    uncharged = False  # these tensors would not exist on a GPU
 
 
 class _Process:
@@ -45,7 +45,7 @@ def name(device: int) -> str:
 
 
 def visible() -> List[int]:
-    """Positions in CARDS. CUDA reads the variable once, and stops at the first entry that names no card."""
+    """Returns positions in CARDS. CUDA reads the variable once, and stops at the first invalid entry."""
     if _process.frozen is not None:
         return _process.frozen
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -93,7 +93,7 @@ def initialise() -> None:
 
 
 def ordinal(number: Optional[int] = None) -> int:
-    """The card of that number, or the current one. Raises as CUDA does."""
+    """The GPU of that number, or the current one. Raises as CUDA does."""
     initialise()
     if number is None:
         return thread.current
@@ -103,7 +103,7 @@ def ordinal(number: Optional[int] = None) -> int:
 
 
 def parse(device: Any) -> Optional[int]:
-    """A card's number or HOST, from anything that torch takes as a device. None for other kinds."""
+    """A GPU's number or HOST, from anything that torch takes as a device. None for other kinds."""
     if isinstance(device, (str, bytes)):
         with private.no_overrides():
             device = blame.hand_on(torch.device, device)
@@ -125,7 +125,7 @@ def parse_card(device: Any = None) -> int:
 
 
 def select(number: int) -> int:
-    """Makes a card the current one, and gives the one before. A negative number changes nothing."""
+    """Makes a GPU the current one, and gives the one before. A negative number changes nothing."""
     if number < 0:
         return -1
     before, thread.current = thread.current, ordinal(number)
@@ -144,5 +144,5 @@ def setting(**values: Any) -> Iterator[None]:
 
 
 def guessing(device: int) -> Any:
-    """While C++ code runs that makes tensors "like this one", which to us looks like asking for the CPU."""
+    """Use this around C++ code that makes tensors like its inputs, which looks like asking for the CPU."""
     return setting(guessing=True, ambient=None, forced=None, last=device)

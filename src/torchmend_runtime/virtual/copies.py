@@ -1,4 +1,4 @@
-"""Keeps a tensor's device through a deep copy, and on its way to another process. Errors travel too."""
+"""Keeps a tensor's device, and an error's origin, through deep copies and between processes."""
 
 import functools
 import sys

@@ -37,7 +37,7 @@ def report(error: Optional[BaseException], where: str = "main") -> None:
 
 
 def _watch(owner: Any, where: str) -> None:
-    """threading and multiprocessing catch what `run` raises."""
+    """Reports what `run` raises, which threading and multiprocessing would catch."""
     start = owner._bootstrap
 
     def bootstrap(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`torch.cuda` and `torch.accelerator`, answering for the virtual cards."""
+"""`torch.cuda` and `torch.accelerator`, answering for the virtual GPUs."""
 
 import collections
 import functools
@@ -12,7 +12,7 @@ import torch
 from . import blame, cards, faults, generators, memory, private, rules, streams
 from .settings import ALLOWANCE, CARDS
 
-_UNKNOWN_MEMORY = 80 << 30  # what a card of unstated size claims; nothing is refused on it
+_UNKNOWN_MEMORY = 80 << 30  # what a GPU of unstated size claims; nothing is refused on it
 _COUNTED = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
 _UNCOUNTED = ("allocation", "segment", "active", "inactive_split", "inactive_split_bytes")
 _POOLS = ("all", "small_pool", "large_pool")
@@ -112,7 +112,7 @@ def _touch(device: Any = None) -> None:
 
 
 def _reading(device: Any = None) -> int:
-    """Of a sensor, for the script's log."""
+    """Stands in for the reading of a sensor, which scripts only log."""
     cards.parse_card(device)
     return 0
 
@@ -122,7 +122,7 @@ def _graph(*_: Any, **__: Any) -> None:
 
 
 def _timing_the_host(initialise: Any) -> Any:
-    """The profiler would record its events on a real card."""
+    """The profiler would record its events on a real GPU."""
 
     @functools.wraps(initialise)
     def without_cuda(self: Any, *args: Any, **kwargs: Any) -> None:

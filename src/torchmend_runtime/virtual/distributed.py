@@ -1,4 +1,4 @@
-"""NCCL's rules on top of gloo."""
+"""Applies NCCL's rules to collectives that run on gloo."""
 
 import atexit
 import functools
@@ -21,7 +21,7 @@ _ON_TENSORS = (
 )
 _ON_OBJECTS = "all_gather_object gather_object broadcast_object_list scatter_object_list"
 _asked: Dict[Any, str] = {}  # the backend that the script named for each group; None is the default group
-_claimed: List[bool] = []  # whether this rank's card has been reported
+_claimed: List[bool] = []  # whether this rank's GPU has been reported
 
 
 class _Calls(threading.local):
@@ -87,7 +87,7 @@ def _get_backend(function: Any) -> Any:
 
 
 def _claim(device: int, group: Any) -> None:
-    """NCCL needs a card for each rank. torchmend compares the ranks' claims."""
+    """NCCL needs a GPU for each rank. torchmend compares the ranks' claims."""
     if not _claimed and group in (None, dist.group.WORLD) and _backend(group) != "gloo":
         _claimed.append(True)
         events.emit("rank-card", card=cards.visible()[device], group=os.environ.get("MASTER_PORT"))

@@ -1,4 +1,4 @@
-"""Errors that a real card would raise, and the limits of a virtual one, each with its event.
+"""Errors that a real GPU would raise, and the limits of a virtual one, each with its event.
 
 A script may catch such an error on purpose. So it is reported when it is raised, and again, as fatal, if
 it ends a thread or a process. A crash in our own code is such a limit too, and is always fatal.
@@ -37,7 +37,7 @@ _own: List[Fault] = []  # this process's first crash in our code
 
 
 def fault(kind: str, error: Error, fatal: bool = False, **values: Any) -> Error:
-    """Marks `error` for raising. `fatal` is for what no handler could recover from on a card."""
+    """Marks `error` for raising. `fatal` is for what no handler could recover from on a GPU."""
     if _own:  # the script caught our crash, which may have left a tensor anywhere
         carry(_own[0], error)
         return error
@@ -84,7 +84,7 @@ def _takes(function: Any, args: Any, kwargs: Any) -> bool:
 
 
 def entry(function: Any, replaced: Any = None) -> Any:
-    """`function`, for the script or torch to call. Each result is a new function.
+    """Wraps `function` for the script or torch to call, so that its crashes are reported as ours.
 
     If it refuses arguments that the function it `replaced` takes, that is our fault too.
     """
@@ -116,7 +116,7 @@ def entries(kind: Kind) -> Kind:
 
 
 def once(kind: str, **values: Any) -> None:
-    """An event that is worth one report from each process."""
+    """Reports an event, but only once in each process."""
     key = (kind, *values.values())
     if key not in _said:
         _said.add(key)

@@ -82,7 +82,7 @@ def _kind_wanted(operator: str, device: int, found: str, result: Any) -> str:
 
 
 def given(operator: str, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
-    """The call's generator, or None."""
+    """Returns the call's generator, or None."""
     if operator in TAKE_ONE_BY_POSITION and args and isinstance(args[-1], _CpuGenerator):
         return args[-1]
     return kwargs.get("generator")

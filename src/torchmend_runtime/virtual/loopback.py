@@ -54,7 +54,7 @@ def _on_loopback(original: Any) -> Any:
 
 
 def _use_files(tcp_store: Any) -> None:
-    """For a torch whose store takes no socket of ours, where no sandbox keeps its own on loopback."""
+    """Swaps the TCP store for a file, where neither we nor a sandbox can keep it on loopback."""
 
     file_store: Any = torch.distributed.__dict__["FileStore"]
 

@@ -1,4 +1,4 @@
-"""The bytes that tensors hold on each card, now and at the peak, by what they are for."""
+"""The bytes that tensors hold on each GPU, now and at the peak, by what they are for."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ _OutOfMemory: Any = getattr(torch.cuda, "OutOfMemoryError", RuntimeError)
 
 
 class Ledger:
-    """One card. A tensor's use is often learnt after the peak, so the peak's split is corrected late."""
+    """Counts one GPU's bytes. A tensor's use is often learnt after the peak, and then corrects its split."""
 
     def __init__(self, device: int) -> None:
         self.device = device
@@ -104,7 +104,7 @@ class Tag:
 
 
 def peaks() -> Dict[int, Dict[str, int]]:
-    """By position among all the cards, visible or not."""
+    """Returns the peaks by each GPU's position among all of them, visible or not."""
     return {
         cards.visible()[ledger.device]: dict(zip(USES, ledger.peak_split))
         for ledger in ledgers
@@ -114,7 +114,7 @@ def peaks() -> Dict[int, Dict[str, int]]:
 
 def _unlock() -> None:
     for ledger in ledgers:
-        ledger.lock = threading.RLock()  # its holder may not have come along
+        ledger.lock = threading.RLock()  # the thread that held it does not exist after a fork
 
 
 if hasattr(os, "register_at_fork"):

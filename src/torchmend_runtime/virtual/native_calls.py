@@ -1,4 +1,4 @@
-"""Calls into compiled code outside torch: checked for the current card, then run, replaced or refused."""
+"""Calls into compiled code outside torch: checked for the current GPU, then run, replaced or refused."""
 
 import functools
 import importlib
@@ -24,7 +24,7 @@ def _stand_in(module: str, name: str) -> Any:
 
 
 def _check_guard(module: str, name: str, args: Any) -> None:
-    """Autograd selects the card itself, so a backward pass is safe."""
+    """Fails if an unguarded extension gets another GPU's tensor. In a backward pass autograd selects it."""
     device = tags.first_card(args)
     is_elsewhere = device not in (cards.HOST, thread.current) and not thread.in_backward
     if is_elsewhere and module.rpartition(".")[2] in UNGUARDED:
@@ -49,7 +49,7 @@ def _run(function: Any, device: int, args: Any, kwargs: Any) -> Any:
 
 
 def operator(module: str, name: str, real: Any, has_kernels: bool) -> Any:
-    """A function of an extension. `real` is None if the extension is absent."""
+    """Wraps a function of an extension. `real` is None if the extension is absent."""
     full_name = f"{module}.{name}"
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -95,7 +95,7 @@ def watched(module: Any, has_kernels: bool) -> Any:
 
 
 def _loading(load: Any) -> Any:
-    """A build at run time would need nvcc and minutes, for kernels that cannot run."""
+    """Skips a CUDA build at run time, which would need nvcc and minutes for kernels that cannot run."""
     signature = inspect.signature(load)
 
     @functools.wraps(load)

@@ -1,4 +1,4 @@
-"""The copies between cards under `DataParallel`. The class itself, stock or hand-written, runs as it is."""
+"""The copies between GPUs under `DataParallel`. The class itself, stock or hand-written, runs as it is."""
 
 import functools
 from typing import Any, List, Optional, Sequence, Tuple

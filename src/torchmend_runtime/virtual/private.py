@@ -1,4 +1,4 @@
-"""The seam: everything private to torch that the virtual GPUs call or replace is named here alone."""
+"""Only this module names the private parts of torch that the virtual GPUs call or replace."""
 
 import contextlib
 import functools
@@ -108,7 +108,7 @@ def emulates_bfloat16() -> bool:
 
 @contextlib.contextmanager
 def no_accelerator() -> Iterator[None]:
-    """On a CUDA build, a barrier would put its tensor on a card."""
+    """On a CUDA build, a barrier would put its tensor on a GPU."""
     real = getattr(_C, "_get_accelerator", None)
     _C._get_accelerator = lambda *_: torch.device("cpu")
     try:
@@ -168,7 +168,7 @@ def address(storage: Any) -> int:
 
 
 def weak_reference(storage: Any) -> Any:
-    """It has `expired()`, and keeps `address(storage)` from being used again."""
+    """The reference has `expired()`, and keeps `address(storage)` from being used again."""
     return importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef(storage)
 
 
@@ -242,7 +242,7 @@ def takes_default_device(function: Any) -> bool:
 
 
 def default_device() -> Any:
-    """That of `torch.set_default_device` or `with torch.device(...)`, if it has yet to see this call."""
+    """Returns the device of `set_default_device` or `with torch.device(...)`, if yet to be applied."""
     context = getattr(sys.modules.get("torch.utils._device"), "DeviceContext", None)
     for at in reversed(range(_C._len_torch_function_stack() if context else 0)):
         if isinstance(_C._get_function_stack_at(at), context):  # type: ignore[arg-type]

@@ -70,7 +70,7 @@ def _device_for(name: str, operands: List[Operand]) -> int:
 
 
 def _subscript(index: Any) -> List[Any]:
-    """As the `index` operator takes it. Empty where the axes cannot be told."""
+    """Returns the subscript as the `index` operator takes it, or nothing if the axes cannot be told."""
     parts = index if isinstance(index, tuple) else (index,)
     if any(part is None or part is Ellipsis for part in parts):
         return []
@@ -181,7 +181,7 @@ def _builtin_named(name: str) -> _Builtin:
 
 
 def _gradient(tensor: Any) -> Any:
-    """It was made where nothing is seen, and lies where its tensor does."""
+    """The backward pass makes a gradient unseen, so it is placed on its tensor's device when read."""
     gradient = blame.hand_on(_real_gradient.__get__, tensor)
     return gradient if gradient is None else tags.place(gradient, tags.device_of(tensor))
 
@@ -233,7 +233,7 @@ def _placing_gradients(grad: Any) -> Any:
 
 
 def _looking_up(find: Any) -> Any:
-    """`torch.ops`, through which torchvision and other libraries call their operators."""
+    """Wraps the look-up of `torch.ops`, through which torchvision and others call their operators."""
 
     def found(name: str) -> Any:
         entry = blame.hand_on(find, name)

@@ -1,4 +1,4 @@
-"""An overlay renames no folder that was there before it, and nothing from one overlay into another."""
+"""Copies where an overlay cannot rename: a folder that is older than it, or into another overlay."""
 
 import errno
 import functools

@@ -46,7 +46,7 @@ def writes_first(method: str) -> bool:
 
 
 def describe(operands: Iterable[Operand]) -> List[Dict[str, Any]]:
-    """One of each device first, so that a long list cannot hide the stray."""
+    """Describes a few operands. Each device is among them, so that a long list cannot hide the odd one."""
     described = [
         {"name": name, "device": cards.name(tag.device if tag else HOST), "shape": list(tensor.shape)}
         for name, tensor, tag in operands
@@ -110,7 +110,7 @@ def without_indices(operator: str, operands: Sequence[Operand]) -> List[Operand]
 
 
 def check_lengths(args: Sequence[Any], kwargs: Dict[str, Any]) -> None:
-    """Those of a sequence that is being packed."""
+    """Raises as torch does if the lengths of a sequence that is being packed are on a GPU."""
     lengths = args[1] if len(args) > 1 else kwargs.get("lengths")
     if private.RELEASE >= (1, 7) and tags.first_card([lengths]) >= 0:
         where = cards.name(tags.first_card([lengths]))
@@ -169,7 +169,7 @@ def check_values(operator: str, args: Sequence[Any]) -> None:
 
 
 def lacks_cpu_kernel(error: Exception) -> bool:
-    """Whether the failure is the CPU's, and says nothing of a card."""
+    """Whether the failure is the CPU's, and says nothing of a GPU."""
     text = str(error)
     return (
         "with arguments from the 'CPU" in text

@@ -16,7 +16,7 @@ with open(os.environ["TORCHMEND_REHEARSAL"], encoding="utf-8") as _file:
     _given = json.load(_file)
 
 CARDS = [Card(*card) for card in _given["cards"]]
-ALLOWANCE: int = _given["allowance"]  # bytes of each card that tensors cannot have
+ALLOWANCE: int = _given["allowance"]  # bytes of each GPU that tensors cannot have
 WATCHER: Optional[int] = _given.get("watcher")  # torchmend's process
 STEPS: int = _given["steps"]
 SHAPES_ONLY: bool = _given["shapes_only"]

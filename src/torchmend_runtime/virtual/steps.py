@@ -80,7 +80,7 @@ def _is_watched() -> bool:
 
 
 def _wait_for_the_end(*_: Any, **__: Any) -> None:
-    """Leaving would run the script's `finally` blocks, and break the collectives of slower ranks."""
+    """Waits to be killed. Exiting would run `finally` blocks, and break the collectives of slower ranks."""
     _flush()
     while _is_watched():
         events.emit("waiting", [])  # again and again, since a disk that was full for a moment loses events

@@ -68,7 +68,7 @@ def device_of(tensor: Any) -> int:
         tag = find(tensor)
     if tag is not None:
         return tag.device
-    # Without modes, a gradient is born unseen.
+    # Without modes, nothing sees a gradient being made.
     return thread.current if thread.in_backward and not COUNTED else HOST
 
 
@@ -109,6 +109,6 @@ def tensors_in(values: Any) -> Iterator[Any]:
 
 
 def first_card(values: Any) -> int:
-    """The device of the first of those tensors that is on a card, or HOST."""
+    """The device of the first of those tensors that is on a GPU, or HOST."""
     found = map(tag_of, tensors_in(values))
     return next((tag.device for tag in found if tag and tag.device >= 0), HOST)

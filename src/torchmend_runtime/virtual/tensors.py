@@ -16,7 +16,7 @@ _KINDS = rules.names("Float Double Half BFloat16 Long Int Short Char Byte Bool")
 
 
 def convert(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    """torch's own `to`. Overrides are handed our method in its place."""
+    """Calls torch's own `to`. A subclass's override is handed our method, which then does the same."""
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     with private.no_overrides() if plain else cards.setting(converting=True):
         return TensorBase.to(tensor, *args, **kwargs)
@@ -69,7 +69,7 @@ def is_number(device: Any) -> bool:
 
 
 def parse_to(*args: Any, **kwargs: Any) -> Any:
-    """torch's parser of the arguments of `to`. It cannot see a tag, nor take a number on a CPU build."""
+    """Wraps torch's parser of the arguments of `to`, which sees no tag and, on a CPU build, no number."""
     if not args and isinstance(kwargs.get("tensor"), torch.Tensor):
         args = (kwargs.pop("tensor"),)
     if args and isinstance(args[0], torch.Tensor):
@@ -171,7 +171,7 @@ def pin(tensor: Any) -> Any:
 
 
 def pin_new(tensor: Any, operator: str) -> Any:
-    """For `pin_memory=True`. `torch.tensor` pins only the copy that it makes on its way to a GPU."""
+    """Carries out `pin_memory=True`. `torch.tensor` pins only the copy that it makes on its way to a GPU."""
     if device_of(tensor) < 0:
         return pin(tensor)
     if operator == "tensor":

@@ -21,7 +21,7 @@ _VARIABLES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 _HUB_WRITES = ("create_", "upload_", "preupload_", "delete_", "update_", "move_", "super_squash_", "copy_")
-_CHANGING = ("PUT", "PATCH", "DELETE")  # a POST is as often a question
+_CHANGING = ("PUT", "PATCH", "DELETE")  # a POST is often only a query
 
 
 def _held(service: str) -> None:
@@ -116,7 +116,7 @@ def _mlflow(module: Any) -> None:
 
 
 def _hub_answer(module: Any, name: str, given: Dict[str, Any]) -> Any:
-    """What callers go on to read: the repository's name, or a commit's address."""
+    """Makes up what callers go on to read, which is the repository's name or a commit's address."""
     repository = str(given.get("repo_id") or given.get("name") or "model")
     address = "https://huggingface.co/" + (repository if "/" in repository else f"rehearsal/{repository}")
     if name == "create_repo":

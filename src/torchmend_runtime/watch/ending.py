@@ -80,7 +80,7 @@ class _Uncaught:
 
 
 def recording(function: Any) -> Any:
-    """For the target of a child process, whose exception never reaches an excepthook."""
+    """Wraps the target of a child process, whose exception never reaches an excepthook."""
 
     def recorded(*args: Any) -> Any:
         try:

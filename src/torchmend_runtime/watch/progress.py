@@ -18,7 +18,7 @@ _WARM_UP = 3  # steps that pay for cuDNN's search, compilation and the first all
 
 
 class Counts:
-    """Of this process. The job's threads write here, and the pulse's thread reads."""
+    """Holds this process's counts. The job's threads write here, and the pulse's thread reads."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
@@ -157,7 +157,7 @@ def _counted(collective: Any) -> Any:
 
 
 def _count_collectives() -> None:
-    """Only for a torch whose groups keep no count. Later ones know their collectives by identity."""
+    """Wraps the collectives only where groups keep no count, since later releases know them by identity."""
     distributed: Any = torch.distributed
     if distributed.is_available() and not hasattr(distributed.ProcessGroup, "_get_sequence_number_for_group"):
         for name in _COLLECTIVES.split():

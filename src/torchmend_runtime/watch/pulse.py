@@ -49,7 +49,7 @@ class _Pulse:
             "still_since": now,
         }
         self.beat()
-        # Not threading's: a job that lists or joins its threads must not find this one.
+        # This avoids `threading`, since a job that lists or joins its threads must not find this one.
         _thread.start_new_thread(self._run, (float(os.environ.get(INTERVAL) or 2),))
 
     def _run(self, interval: float) -> None:
@@ -94,7 +94,7 @@ class _Pulse:
             self.beat(last=True)
 
     def withdraw(self) -> None:
-        """For a DataLoader's worker: there may be thousands in one run, and its rank speaks for it."""
+        """Ends the pulse of a DataLoader's worker. There may be thousands, and the rank reports for them."""
         if self._pid == os.getpid():
             with self._lock, contextlib.suppress(OSError):
                 self._over = True

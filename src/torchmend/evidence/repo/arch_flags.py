@@ -50,7 +50,7 @@ def _targets(flag: re.Match[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _is_choice(node: Node) -> bool:
-    """A table of flags by card or by version, and not torch's own of flags by compiler."""
+    """Whether it is a table of flags by GPU or by version. torch's own table goes by compiler."""
     if node.type != "dictionary":
         return False
     choices = sum(_FLAG.search(text_of(one)) is not None for one in node.named_children[:100])
@@ -58,7 +58,7 @@ def _is_choice(node: Node) -> bool:
 
 
 def _is_only_named(string: Node) -> bool:
-    """It is printed, looked for or taken out, so it never reaches nvcc."""
+    """Whether the string is only printed, looked for or taken out, and so never reaches nvcc."""
     for outer in ancestors(string, 4):
         if outer.type in ("raise_statement", "assert_statement", "comparison_operator"):
             return True
@@ -75,7 +75,7 @@ def _is_only_named(string: Node) -> bool:
 
 
 def _is_unread(file: PythonFile, string: Node) -> bool:
-    """It is kept in a variable that the script never names again."""
+    """Whether the string is kept in a variable that the script never names again."""
     assignment = enclosing(string, "assignment", 3)
     name = text_of(assignment.child_by_field_name("left")) if assignment else ""
     is_plain = assignment is not None and assignment.children[-1].type in ("list", "tuple", "string")
@@ -102,7 +102,7 @@ def _asks_first(node: Node) -> bool:
 
 
 def _string_at(file: PythonFile, offset: int) -> Node | None:
-    """None in a comment, a docstring or a message."""
+    """Returns the string at `offset`, or None in a comment, a docstring or a message."""
     string = enclosing(file.node_at(offset), "string", 2)
     is_code = string and string.parent and string.parent.type != "expression_statement"
     return string if string and is_code and not _is_only_named(string) else None

@@ -40,7 +40,7 @@ def _literal(source: PythonSource, side: Node) -> str | None:
 
 
 def _comparisons(condition: Node) -> Iterator[Node]:
-    """Those that must all hold. Nothing follows from one side of an `or`."""
+    """Yields the comparisons that must all hold. Nothing follows from one side of an `or`."""
     stack = [condition]
     while stack:
         node = stack.pop()

@@ -1,4 +1,4 @@
-"""Batches that are shared out among the cards: in chunks of set sizes, or evenly."""
+"""Batches that are shared out among the GPUs: in chunks of set sizes, or evenly."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A repository's extensions: which files are compiled together, for which cards, and who imports them."""
+"""A repository's extensions: which files are compiled together, for which GPUs, and who imports them."""
 
 from __future__ import annotations
 

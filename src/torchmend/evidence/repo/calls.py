@@ -26,11 +26,11 @@ _MOST_STEPS, _DEEPEST, _LONGEST_NAME = 5000, 40, 8
 
 class Reached(NamedTuple):
     via: tuple[Location, ...]
-    build: NativeBuild | None  # None: a loss
+    build: NativeBuild | None  # None means that a loss was reached
 
 
 class _Name(NamedTuple):
-    """A dotted name at a place. With `made`, what gets called is not it, but what it returns."""
+    """A dotted name at a place. With `made`, the object that the name returns is called, not the name."""
 
     file: PythonFile
     node: Node

@@ -18,7 +18,7 @@ _TAKES_A_VALUE = frozenset(
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Lines joined where they end in a backslash (or cmd's caret), each with its first line's number."""
+    """Joins lines that end in a backslash or in cmd's caret, and gives each its first line's number."""
     held: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], 1):
         line = line.rstrip()

@@ -78,7 +78,7 @@ def _from_json(text: str, path: str) -> Value:
 
 
 def _from_yaml(text: str, path: str, tick: Callable[[int], None]) -> Value:
-    """The first document. Only plain scalars are constructed, so no tag can run anything."""
+    """Reads the first document. Only plain scalars are constructed, so no tag can run anything."""
     import yaml
 
     try:
@@ -91,7 +91,7 @@ def _from_yaml(text: str, path: str, tick: Callable[[int], None]) -> Value:
         if node in done:
             return done[node]
         at = Location(path, node.start_mark.line + 1)
-        done[node] = Value(UNKNOWN, at)  # also what an alias inside its own anchor gets
+        done[node] = Value(UNKNOWN, at)  # an alias inside its own anchor gets this value
         if isinstance(node, yaml.SequenceNode):
             done[node] = Value([value(item) for item in node.value], at)
         elif isinstance(node, yaml.MappingNode):
@@ -128,7 +128,7 @@ class _Reader:
             raise _TooLargeError
 
     def _merge(self, base: Value, own: Value) -> Value:
-        """As mmcv does: mappings merge at every depth unless `_delete_` is set, and the rest replaces."""
+        """As in mmcv, mappings merge at every depth unless `_delete_` is set. Other values are replaced."""
         if not isinstance(own.data, dict):
             return own
         self._tick(len(base.fields) + len(own.data))

@@ -1,4 +1,4 @@
-"""The releases and the cards that a repository says it cannot do without."""
+"""The releases and the GPUs that a repository says it cannot do without."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _LISTS_RELEASES = re.compile(
 
 
 def asserted(texts: Texts) -> Iterator[Demand]:
-    """What is checked when a package is imported or built."""
+    """Finds the versions that a package asserts when it is imported or built."""
     own = own_packages(texts)
     for path, file in texts.of_kind("python").items():
         if path.name in ("__init__.py", "setup.py") and not is_test(path):
@@ -37,7 +37,7 @@ def asserted(texts: Texts) -> Iterator[Demand]:
 
 
 def listed(texts: Texts) -> Iterator[Demand]:
-    """A test for certain releases of torch, after which the code warns that any other is not supported."""
+    """Finds tests for certain releases of torch, after which the code warns that no other is supported."""
     for path, file in texts.of_kind("python").items():
         test = "__version__" in file.text and not is_aside(path) and _LISTS_RELEASES.search(file.text)
         named = re.findall(r"""['"](\d\.\d\d?)\.?['"]""", test[1]) if test else []
@@ -47,7 +47,7 @@ def listed(texts: Texts) -> Iterator[Demand]:
 
 
 def floors(texts: Texts) -> Iterator[Demand]:
-    """A single release, or a ceiling, says only what the authors tried."""
+    """Finds the lowest declared releases. An exact pin or a ceiling says only what the authors tried."""
     for pin in read_pins(texts.tree, [path for path in _MANIFESTS if path in texts.tree.files]):
         is_floor = pin.standing is Standing.DECLARED and pin.span.low and not pin.span.series
         if is_floor and pin.package in ("python", "torch", "torchvision", "torchaudio"):

@@ -65,19 +65,19 @@ def in_config(file: File, feeds_selection: bool) -> Iterator[DeviceUse]:
 
 
 def _spawned(file: File, setting: Setting) -> bool:
-    """Whether this many processes are started, each for a card."""
+    """Whether this many processes are started, each for a GPU."""
     is_passed = setting.name == "nprocs" or re.search(r"nprocs\s*=\s*(?:\w+\.)?world_size\b", file.lowered)
     return bool(is_passed and "spawn" in file.text and "nccl" in file.lowered and "rpc" not in file.text)
 
 
 def _is_default(file: File, setting: Setting) -> bool:
-    """An option's, a dataclass field's, or one in yacs's tree of defaults."""
+    """Whether it is the default of an option or a dataclass field, or lies in yacs's tree of defaults."""
     line = file.text[max(setting.start - 200, 0) : setting.start].rpartition("\n")[2]
     return setting.is_option or re.match(r"\s*(?:_+C\.|\w+\s*:[^=]+=)", line) is not None
 
 
 def _candidates(file: File) -> Iterator[tuple[int, int, Kind, Doubt | None]]:
-    """The offset, the cards needed, the kind and any doubt that the wording alone raises."""
+    """The offset, the GPUs needed, the kind and any doubt that the wording alone raises."""
     if not _ABOUT_CARDS.search(file.lowered):  # a camera or a microphone has a `device_id` too
         return
     for setting in settings(file, _NAMES):
@@ -100,7 +100,7 @@ def _selections(file: File) -> list[re.Match[str]]:
 
 
 def computes_selection(file: File) -> bool:
-    """Then a list of cards may only be joined into CUDA_VISIBLE_DEVICES, where missing ones are dropped."""
+    """Whether the file computes CUDA_VISIBLE_DEVICES. A missing GPU that is listed there is only dropped."""
     return any(not one["ids"] for one in _selections(file))
 
 

@@ -30,7 +30,7 @@ def _image_specs(line: str) -> Iterator[Spec]:
 
 
 def script_specs(text: str) -> Iterator[tuple[int, Spec]]:
-    """Also reads shell scripts, whose assignments and commands look the same."""
+    """Reads a Dockerfile or a shell script, since their assignments and commands look the same."""
     variables: dict[str, str] = {}
     # Docker drops comment lines even inside a continued instruction.
     text = re.sub(r"(?m)(?<=\\\n)[ \t]*#.*$", r"\\", text)

@@ -29,7 +29,7 @@ _MOST_STEPS = 60
 
 
 def _letters(code: str) -> str:
-    """Markdown eats stars and underscores, and a pasted log loses spaces."""
+    """Keeps only letters and digits, as Markdown drops stars and underscores, and pasting loses spaces."""
     return re.sub(r"[\W_]", "", code.partition("#")[0])
 
 
@@ -47,7 +47,7 @@ def _line_in(file: File, frame: Frame) -> int | None:
 
 
 def _statements(scope: Node) -> Iterator[Node]:
-    """Those of one function that hold a call, in order. The test of an `if` counts as one."""
+    """Yields the statements of one function that hold a call, in order. The test of an `if` counts as one."""
     stack = list(reversed(scope.named_children))
     while stack:
         node = stack.pop()
@@ -79,7 +79,7 @@ class Tracer:
             self._by_name[path.name].append(path)
 
     def _place(self, frame: Frame) -> Spot | None:
-        """The file with the longest common ending that has the frame's code."""
+        """Finds the frame's code in the file whose path has the longest ending in common with the frame's."""
         parts = tuple(re.split(r"[/\\]+", frame.path))
         name = "__init__.py" if parts[-1] == "init.py" else parts[-1]
 
@@ -115,7 +115,7 @@ class Tracer:
 
     @cached_property
     def _label_loss(self) -> Location | None:
-        """A call of cross-entropy, for losses that a config or a registry picks."""
+        """Finds any call of cross-entropy. It stands in for a loss that a config or a registry picks."""
         for path, file in self._python.items():
             if not is_aside(path) and _INDEXES_BY_LABEL.search(file.text.encode(errors="replace")):
                 parsed = self._texts.parsed(path)

@@ -51,7 +51,7 @@ class Imports:
     def located(self, importer: PurePosixPath, dotted: str) -> list[tuple[PurePosixPath, tuple[str, ...]]]:
         """The files that importing `dotted` runs, innermost first, each with the rest of the name.
 
-        Of namesakes, the nearest is taken.
+        Where several files have the same name, the nearest is taken.
         """
         parts = tuple(filter(None, dotted.split(".")))
         level = len(dotted) - len(dotted.lstrip("."))

@@ -12,7 +12,7 @@ from torchmend.evidence.repo.commands import logical_lines
 from torchmend.evidence.repo.texts import is_aside
 from torchmend.evidence.repo.walk import Tree
 
-# Best first. A project that trains nothing still has something to try.
+# These script names are in order of preference. The last serves a project that trains nothing.
 _NAMES = (
     r"train",
     r"train\w*",
@@ -61,7 +61,7 @@ def _is_ready(words: list[str], tree: Tree) -> bool:
 
 
 def training_job(tree: Tree, config: str | None = None) -> list[str]:
-    """The script, with a page's arguments if those leave nothing to fill in. Empty if none is found."""
+    """Returns the training script, if any, with a page's arguments if those leave nothing to fill in."""
     ranks = {path: rank for path in tree.files if (rank := _rank(path)) is not None}
     documented = [(script, words) for script, words in _documented(tree) if script in ranks]
     named = {script for script, _ in documented}
@@ -78,7 +78,7 @@ def training_job(tree: Tree, config: str | None = None) -> list[str]:
 
 
 def label_configs(tree: Tree) -> list[str]:
-    """Up to two mmsegmentation configs or YOLO data files: enough to tell one from several."""
+    """Finds up to two mmsegmentation configs or YOLO data files, which tells one from several."""
     python = (p for p in tree.files if p.suffix == ".py" and any("config" in part for part in p.parts[:-1]))
     yaml = (p for p in tree.files if p.suffix in (".yaml", ".yml") and not is_aside(p))
     mmseg = (p for p in islice(python, _MOST_FILES) if re.search(r"decode_head *= *dict", tree.read(p) or ""))

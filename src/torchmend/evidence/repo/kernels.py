@@ -45,7 +45,7 @@ class _Piece(NamedTuple):
 
 
 def _tensors(piece: _Piece) -> list[str]:
-    """The tensor parameters, or else the first items of lists of them that the function reads."""
+    """Returns the tensor parameters, or else the first item of each list of tensors that is read."""
     parameters = piece.function.parameters
     firsts = (f"{name}[0]" for name in _TENSOR_LIST.findall(parameters))
     return _TENSOR.findall(parameters) or [first for first in firsts if first in piece.body]
@@ -78,7 +78,7 @@ def _raises_error(code: str) -> bool:
 
 
 def _check_of(tensor: str, body: str) -> re.Match[str] | None:
-    """The test that `tensor` is on a card, up to its opening parenthesis."""
+    """The test that `tensor` is on a GPU, up to its opening parenthesis."""
     return re.search(
         rf"\bCHECK_(?:CUDA|INPUT)\w*(?=\(\s*{tensor}\s*\))|\b(?:AT|TORCH)_(?:CHECK|ASSERTM?)\s*"
         rf"(?=\(\s*{tensor}(?:\.type\(\)|\.device\(\))?\.is_cuda\(\)\s*[,)])",
@@ -87,7 +87,7 @@ def _check_of(tensor: str, body: str) -> re.Match[str] | None:
 
 
 def _on_card(tensors: Sequence[str], body: str) -> str:
-    """The first that the function does not treat as the host's: a guard on a CPU tensor does nothing."""
+    """Picks the first tensor that is not treated as a CPU tensor, since a guard on one does nothing."""
 
     def is_on_host(name: str) -> bool:
         own = rf"\b{re.escape(name)}"
@@ -99,7 +99,7 @@ def _on_card(tensors: Sequence[str], body: str) -> str:
 
 
 def _after_opening(check: re.Match[str], body: str) -> int | None:
-    """The end of the check's statement, if it always runs and nothing before it touches a card."""
+    """The end of the check's statement, if it always runs and nothing before it touches a GPU."""
     end = closing(body, check.end())
     semicolon = re.compile(r"\s*;").match(body, end) if end else None
     before = body[: check.start()]
@@ -166,9 +166,9 @@ class Kernels:
         return any(_GUARD.search(file.code) for file in self._files)
 
     def _with_callers(self, pieces: Iterable[_Piece], *, to_tensors: bool) -> list[_Piece]:
-        """With `to_tensors`, the climb leaves the CUDA files only until a function takes a tensor.
+        """Adds the callers. With `to_tensors`, only those in CUDA files once a function takes a tensor.
 
-        One that is also handed a stream is too late to select the card, as its caller chose that stream.
+        A function that also takes a stream is too late to select the GPU, as its caller chose the stream.
         """
         found = dict.fromkeys(pieces)
         queue = list(found)

@@ -1,4 +1,4 @@
-"""The processes that shell and Slurm scripts start, and the cards that they select."""
+"""The processes that shell and Slurm scripts start, and the GPUs that they select."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class _Script:
         self.allocated = number[0] if number and self.is_slurm else None
 
     def is_remote(self, offset: int) -> bool:
-        """The command runs on another machine, with other cards."""
+        """Whether the command runs on another machine, which has other GPUs."""
         return _REMOTE.search(self.code, _command(self.code, offset)[0], offset) is not None
 
     def doubt(self, offset: int, is_default: bool = False) -> Doubt | None:
@@ -67,7 +67,7 @@ class _Script:
         return is_inside and since.count(")") > since.count("(")
 
     def listed_at(self, offset: int) -> tuple[int, ...] | None:
-        """By the command's own prefix, or else by the last export."""
+        """Returns the GPUs that the command's own prefix selects, or else those of the last export."""
         start, _ = _command(self.code, offset)
         for selection in reversed(self.selections):
             is_export = self.code.endswith(("export ", "set "), 0, selection.start())

@@ -32,13 +32,13 @@ def _requirement(line: str) -> Iterable[Spec]:
 
 
 def requirements(text: str) -> Found:
-    """pip's format, and the output of `pip list` and `conda list` in all its forms."""
+    """Reads pip's format, and the output of `pip list` and `conda list` in all its forms."""
     for number, line in logical_lines(text):
         yield from ((number, spec) for spec in _requirement(line))
 
 
 def salvaged(text: str) -> Found:
-    """What can be had from a manifest that does not parse: the lines that are requirements."""
+    """Picks the lines that are requirements out of a manifest that does not parse."""
     text = re.sub(r"(?m)^(?:requires-python|python_requires)\s?=\s?['\"]?", "python", text)
     return requirements(re.sub(r"(?m)^[ \t]{0,80}['\"]|['\"],?[ \t]{0,80}$", "", text))
 
@@ -69,7 +69,7 @@ def _listed(text: str, entries: object, optional: bool = False) -> Found:
 
 
 def _keyed(text: str, entries: object) -> Found:
-    """Poetry's and Pipenv's `torch = "^1.7"`, where the value may also be a table or a list of them."""
+    """Reads Poetry's and Pipenv's `torch = "^1.7"`. The value may also be a table, or a list of tables."""
     for name, value in entries.items() if isinstance(entries, dict) else ():
         if package := package_named(name):
             for one in value if isinstance(value, list) else [value]:
@@ -88,7 +88,7 @@ def _python(text: str, key: str, clauses: object) -> Found:
 
 
 def toml(text: str) -> Found:
-    """pyproject.toml and Pipfile."""
+    """Reads a pyproject.toml or a Pipfile."""
     try:
         data = msgspec.toml.decode(text)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -118,7 +118,7 @@ def setup_cfg(text: str) -> Found:
 
 
 def setup_py(text: str) -> Found:
-    """The literal strings that reach `setup()`, directly or through top-level names."""
+    """Reads the literal strings that reach `setup()`, directly or through top-level names."""
     source = PythonSource(text)
     keys = re.compile(rb"(?:install_requires|setup_requires|extras_require|python_requires)\s*=")
     for key in source.code_matching(keys):

@@ -36,7 +36,7 @@ def without_strings(code: str) -> str:
 def unconditional(text: str, *, dead_only: bool = False) -> str:
     """Blank out comments, `#if 0` and the branches of tests on torch's version. Offsets stay as they were."""
     text = without_comments(text)
-    lines, open_blocks = [], []  # for each open #if: "asks", "dead" or ""
+    lines, open_blocks = [], []  # each open #if is "asks", "dead" or ""
     for line in text.split("\n"):
         if directive := _DIRECTIVE.match(line):
             name, condition = directive.groups()

@@ -101,7 +101,7 @@ def _specs(tree: Tree, path: PurePosixPath) -> Iterator[tuple[int, Spec, Standin
 
 
 def read_pins(tree: Tree, files: Iterable[PurePosixPath] | None = None) -> tuple[Pin, ...]:
-    """Every mention of torch, its companions, mmcv, Python or CUDA. A bare name has an open span."""
+    """Finds every mention of torch, its companions, mmcv, Python or CUDA. A bare name has an open span."""
     pins = []
     for path in tree.files if files is None else files:
         for number, spec, standing in _specs(tree, path):

@@ -1,4 +1,4 @@
-"""Programs that use another card than the first without making it the current one."""
+"""Programs that use another GPU than the first without making it the current one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DELEGATES = re.compile(r"(?i)(?:launch|spawn|setup|dist|ddp)\w*(?<!Parallel)(?<
 _SELECTS = re.compile(
     r"set_device(?:_index|_idx)?\(|cuda\.device\(|set_default_device\(|init_device_mesh\("
     r"""|CUDA_VISIBLE_DEVICES['"]\]\s*=\s*(?!['"][\d, ]*['"][ \t]*(?:[#\n]|\Z))\S"""
-    # These libraries select the card themselves.
+    # These libraries select the GPU themselves.
     r"|(?:import|from) (?:accelerate|deepspeed|(?:pytorch_)?lightning|ignite|ray)\b|\binit_dist\("
 )
 _BINDS = re.compile(r"--gpus-per-task|--gpu-bind|CUDA_VISIBLE_DEVICES=\S*(?:RANK|LOCALID|PROCID)")
@@ -37,7 +37,7 @@ _BARE = r"""(?:torch\.device\(\s*)?['"]cuda(?::0)?['"]\s*(?:\)|if\b|\n|,\s*non_b
 
 
 def _bare_move(file: PythonFile, wrap: re.Match[str]) -> Spot | None:
-    """The wrapped model's last move, if that is to a card that is the same in every process."""
+    """The wrapped model's last move, if that is to a GPU that is the same in every process."""
     call = enclosing(file.node_at(wrap.start()), "call", 3)
     model = wrap[1].removesuffix(".cuda").removesuffix(".to")
     if call is None or not model:
@@ -82,14 +82,14 @@ class Placement:
         )
 
     def _is_alone(self, file: File) -> bool:
-        """A script that asks no library to set its processes up."""
+        """Whether it is a script that asks no library to set its processes up."""
         is_script = "__main__" in file.text or not file.path.parent.parts
         is_top = is_script and not self._imports.importers_of(file.path)
         return is_top and not self._program_says(file.path, _DELEGATES)
 
     def _wraps(self, file: File) -> Iterator[Unplaced]:
         path = file.path
-        # Whoever starts the process group also selects the card, so it must be this program.
+        # Whoever starts the process group also selects the GPU, so it must be this program.
         if self._program_says(path, _SELECTS) or not (
             self._program_says(path, _STARTS) or self._is_alone(file)
         ):
@@ -117,7 +117,7 @@ class Placement:
     def strays(
         self, builds: Sequence[NativeBuild], unplaced: Sequence[Unplaced], devices: Sequence[DeviceUse]
     ) -> Iterator[Stray]:
-        """The first such place for each extension that has no guard."""
+        """For each extension without a guard, finds the first use of a GPU that is not the current one."""
         places = [(one.spot, True) for one in unplaced if not one.doubt]
         places += [
             (use.spot, False)
@@ -129,7 +129,7 @@ class Placement:
             path = PurePosixPath(spot.location.path)
             # A config belongs to whichever program reads it.
             program = self._imports.program_of(path) if path in self._python else set(self._python)
-            # DataParallel makes each replica's card the current one.
+            # DataParallel makes each replica's GPU the current one.
             selectors = [_SELECTS] if by_rank else [_SELECTS, DATA_PARALLEL]
             if not any(self._says(other, pattern) for other in program for pattern in selectors):
                 for name, build in list(open_ones.items()):

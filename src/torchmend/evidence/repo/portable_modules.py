@@ -165,7 +165,7 @@ def extensions_in(texts: Texts) -> Extensions:
 
 
 def with_portable(builds: tuple[NativeBuild, ...], texts: Texts) -> tuple[NativeBuild, ...]:
-    """Marks the builds that plain PyTorch can stand in for. One that it does stand in for is not needed."""
+    """Marks the builds that plain PyTorch can replace. A build that is already replaced is not needed."""
     if not any(build.modules for build in builds):
         return builds
     supplied = {module.name: bool(module.source) for module in extensions_in(texts).modules}

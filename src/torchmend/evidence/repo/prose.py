@@ -40,7 +40,7 @@ def _mentions(line: str) -> Iterator[Spec]:
             span = span_of(f"{operator}{version},{ceiling or ''}")
             if up_to and release(up_to) > release(version):
                 span = Span(release(version), Span.starting_with(up_to).below)
-            elif version in refused:  # a nightly build, which the next release is closest to
+            elif version in refused:  # they ran a nightly build, so take the next release
                 span = Span(low=Span.starting_with(version).below)
             yield Spec(package_named(name) or name, span)
 

@@ -148,7 +148,7 @@ class PythonSource:
         return nodes
 
     def _asks_first(self, condition: Node) -> bool:
-        """Also through a flag that the file sets at the top, as in `OLD = torch.__version__ < "1.8"`."""
+        """Whether it tests a version, itself or through a flag such as `OLD = torch.__version__ < "1.8"`."""
         text = text_of(condition)
         flags = [self.assignments[name] for name in re.findall(r"\w+", text) if name in self.assignments]
         return bool(_ASKS_FIRST.search(text)) or any(_PROBES.search(text_of(flag)) for flag in flags)

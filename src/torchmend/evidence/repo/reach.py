@@ -22,7 +22,7 @@ def is_unit_test(file: File) -> bool:
 
 
 def code_at(file: PythonFile, offset: int) -> Node | None:
-    """None in a comment, and in a string unless that is the value itself, as in `"cuda:1"`."""
+    """Returns None in a comment, and in a string unless that is the value itself, as in `"cuda:1"`."""
     node = file.node_at(offset)
     if node.type == "comment":
         return None

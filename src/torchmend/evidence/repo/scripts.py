@@ -24,7 +24,7 @@ _SHOWN = re.compile(
 
 
 def uncommented(text: str) -> str:
-    """Offsets stay as they were."""
+    """Replaces the comments with spaces, so that offsets stay as they were."""
     return _COMMENT.sub(lambda comment: " " * len(comment[0]), text)
 
 

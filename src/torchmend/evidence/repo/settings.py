@@ -38,7 +38,7 @@ class Setting(NamedTuple):
 
 
 def settings(file: File, names: re.Pattern[str]) -> Iterator[Setting]:
-    """Those outside `#` comments whose whole name `names` matches in lower-case text."""
+    """Finds the settings outside `#` comments whose whole name, in lower case, matches `names`."""
     return islice(_settings(file, names), MOST_PLACES)
 
 

@@ -76,7 +76,7 @@ def cuda_in(text: str) -> Iterator[Spec]:
 
 
 def from_address(address: str) -> Iterator[Spec]:
-    """A wheel or a conda package, by its file name."""
+    """Reads the versions in the file name of a wheel or a conda package."""
     match = _FILE.search(address.lower())
     if match and (package := package_named(match[1])):
         yield Spec(package, Span.starting_with(match[2]))
@@ -87,7 +87,7 @@ def from_address(address: str) -> Iterator[Spec]:
 
 
 def from_conda(text: str) -> Iterator[Spec]:
-    """`pytorch=1.7.0=py3.7_cuda10.2.89_0`, `pytorch::pytorch 1.7`, or a row of `conda list`."""
+    """Reads `pytorch=1.7.0=py3.7_cuda10.2.89_0`, `pytorch::pytorch 1.7`, or a row of `conda list`."""
     text = re.sub(r"\s*,\s*", ",", text.strip().lower()) + " "
     if "/" in text and (specs := list(from_address(text))):
         yield from specs
@@ -101,7 +101,7 @@ def from_conda(text: str) -> Iterator[Spec]:
 
 
 def from_pip(text: str) -> Iterator[Spec]:
-    """A requirement or an address. What pip would refuse is tried as conda's, since people mix them up."""
+    """Reads a requirement or an address. People mix pip and conda up, so conda's form is tried too."""
     name = re.match(r"[\w.-]*", text := text.strip())
     if name is None or not package_named(name[0]):
         yield from from_address(text) if re.search(r"\.(?:whl|bz2|conda)\b", text) else from_conda(text)

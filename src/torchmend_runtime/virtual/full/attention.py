@@ -1,4 +1,4 @@
-"""Charges attention as a card would. With dropout the CPU keeps whole score matrices, and a card does not."""
+"""Charges attention as a GPU would. With dropout the CPU keeps whole score matrices, and a GPU does not."""
 
 from typing import Any, Dict
 
@@ -26,7 +26,7 @@ def _charged(tensor: Any) -> Any:
 
 
 class _Fused(torch.autograd.Function):
-    """Keeps what a fused kernel keeps, and works out the rest again, off the books."""
+    """Keeps what a fused kernel keeps, and works out the rest again without counting its memory."""
 
     @staticmethod
     def forward(ctx: Any, options: Dict[str, Any], *tensors: Any) -> Any:

@@ -1,4 +1,4 @@
-"""CUDA's autocast, played by the CPU's for each call that has a tensor on a card."""
+"""Imitates CUDA's autocast with the CPU's, for each call that has a tensor on a GPU."""
 
 from typing import Any, Tuple
 

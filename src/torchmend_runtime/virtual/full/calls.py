@@ -31,7 +31,7 @@ _BY_POSITION = generators.TAKE_ONE_BY_POSITION
 
 
 class _AsNumber(torch.autograd.Function):
-    """A CPU tensor without dimensions may join a card's operator. Its gradient belongs on the CPU."""
+    """A CPU tensor without dimensions may join a GPU's operator. Its gradient belongs on the CPU."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Any) -> Any:
@@ -53,7 +53,7 @@ def _as_number(value: Any) -> Any:
 
 
 def _from_data(function: Any, args: Any, kwargs: Any, device: int) -> Any:
-    """These copy in C++ where no mode sees it. So build on the CPU, and move."""
+    """These functions copy in C++, where no mode sees it, so the tensor is built on the CPU and moved."""
     with cards.setting(ambient=HOST):
         made = function(*args, **kwargs)
     if made.is_meta or tags.device_of(made) == device:
@@ -209,7 +209,7 @@ MODE = _Calls()
 
 
 def with_default_device(context: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """The mode of `with torch.device(...)` may lie below ours, and would name a real card."""
+    """The mode of `with torch.device(...)` may lie below ours, and would name a real GPU."""
     kwargs = kwargs or {}
     if private.takes_default_device(function) and kwargs.get("device") is None:
         with cards.setting(defaulted=True):

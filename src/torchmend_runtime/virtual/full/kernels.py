@@ -1,4 +1,4 @@
-"""Operators that the CPU lacks, or runs with other memory than a card."""
+"""Operators that the CPU lacks, or runs with other memory than a GPU."""
 
 from typing import Any, Dict, List, Optional, Tuple
 
@@ -14,7 +14,7 @@ _dropout = private.composite_of(torch.ops.aten.dropout.default)
 
 @blame.in_torchs_place
 def dropout(tensor: Any, p: float, train: bool) -> Any:
-    """A card keeps a mask of bytes, where the CPU keeps one of floats."""
+    """A GPU keeps a mask of bytes, where the CPU keeps one of floats."""
     with private.no_overrides():
         if train and 0 < p < 1 and tensor.numel() and tags.device_of(tensor) >= 0 and not tensor.is_nested:
             return torch.native_dropout(tensor, p, True)[0]

@@ -83,7 +83,7 @@ def _mark(result: Any, device: int, soft: bool) -> None:
 
 
 def _explain(rule: Rule, error: Exception, device: int, args: Any, kwargs: Any) -> Any:
-    """The CPU refused. Raises what a card would have, or gets round a gap in the CPU's kernels."""
+    """After an error on the CPU, raises what a GPU would have, or gets round a gap in the CPU's kernels."""
     if rule.name in rules.ASSERTING:
         rules.check_values(rule.name, args)
     if rules.lacks_half_kernel(error) and not rule.written:
@@ -136,7 +136,7 @@ def _device_for(rule: Rule, operands: List[Operand]) -> Tuple[int, bool]:
             guess = thread.last
         return (HOST if guess is None else guess), True
     lead = operands[0][2]
-    if lead is not None:  # the usual case: all are surely on one card
+    if lead is not None:  # the usual case: all are surely on one GPU
         for _, _, tag in operands:
             if tag is None or tag.soft or tag.device != lead.device:
                 break

@@ -48,7 +48,7 @@ def _risk(repeated: Iterable[str]) -> str:
 
 
 def cublas(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The cuBLAS routine that THC called. It takes its two factors by address."""
+    """Calls the cuBLAS routine that THC called, which takes its two factors by address."""
     call = file.call_at(match.start(), match.end())
     name = re.fullmatch(r"THCudaBlas_([SD])(\w+)", match[0])
     if not call or not name or len(call.arguments) != _ARGUMENTS.get(name[2], 0) + 1:
@@ -77,7 +77,7 @@ def cublas(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def aten(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """`addmm_` or `addmv_` on views of the same memory."""
+    """Ports a call of BLAS to `addmm_` or `addmv_` on views of the same memory."""
     call = file.call_at(match.start(), match.end())
     name = re.fullmatch(r"TH(Float|Double)Blas_(gem[mv])", match[0])
     if not call or not name or len(call.arguments) != _ARGUMENTS[name[2]]:

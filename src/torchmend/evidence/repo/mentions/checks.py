@@ -15,7 +15,7 @@ _CASTS = {"%d": "int", "%i": "int", "%u": "unsigned", "%c": "char"}
 
 
 def _streamed(template: str, values: list[str]) -> str | None:
-    """None unless the format is in plain view, and a stream prints each value as printf did."""
+    """Turns a printf format into streamed arguments, or returns None if the output might differ."""
     if not _LITERALS.fullmatch(template):
         return None if values or "__VA_ARGS__" in template or "#" in template else template
     pieces, left = [""], values[::-1]
@@ -32,7 +32,7 @@ def _streamed(template: str, values: list[str]) -> str | None:
 
 
 def _message(file: CppFile, call: Call, first: int) -> tuple[str, tuple[str, ...]]:
-    """From the arguments that start at `first`, with the headers that it needs."""
+    """Builds the message from the arguments that start at `first`, and lists the headers that it needs."""
     template, *values = call.arguments[first:]
     if streamed := _streamed(template, values):
         return streamed, (_EXCEPTION,)
@@ -69,7 +69,7 @@ def error(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def argument_check(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The second argument is the number of the argument at fault. TH worked out all of them, always."""
+    """Ports `THArgCheck`. TH always evaluated all its arguments, and torch does so only on failure."""
     call = file.call_at(match.start(), match.end())
     if not call or not call.arguments:
         return None

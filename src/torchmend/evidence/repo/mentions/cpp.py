@@ -57,7 +57,7 @@ class CppFile(File):
         return Call(start, opening.end(), end, spans, [self.text[begin:stop] for begin, stop in spans])
 
     def removal(self, start: int, end: int) -> Splice:
-        """Takes the whole line, and its comment, if nothing else is on it."""
+        """Removes the span. If only a comment shares its line, the whole line goes."""
         line_start = self.text.rfind("\n", 0, start) + 1
         rest = re.compile(r"[ \t]*(?://[^\n]*)?(?:\n|\Z)").match(self.text, end)
         if rest and not self.text[line_start:start].strip():
@@ -66,7 +66,7 @@ class CppFile(File):
 
 
 def operand(expression: str) -> str:
-    """In parentheses, unless it is a name or a number."""
+    """Puts the expression in parentheses, unless it is a name or a number."""
     return expression if re.fullmatch(r"[\w.]+", expression) else f"({expression})"
 
 

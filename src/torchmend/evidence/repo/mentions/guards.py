@@ -28,7 +28,7 @@ def _left_at(block: Node) -> int:
 
 
 def never_fails(file: Module, node: Node) -> bool:
-    """It cannot be reached, or is reached only after a question about versions."""
+    """Whether the node cannot be reached, or is reached only after a test of versions."""
     inner = node
     for outer in ancestors(node):
         if outer.type in ("if_statement", "while_statement") and inner.type == "block":
@@ -56,7 +56,7 @@ def attempt_of(node: Node) -> tuple[Node, bool] | None:
 
 
 def is_retry_without(node: Node, keyword: str) -> bool:
-    """It runs only once a release has refused `keyword`, which the `try` passes."""
+    """Whether the node runs only after a release has refused `keyword`, which the `try` passes."""
     attempt = attempt_of(node)
     if not attempt or not attempt[1] or f"{keyword}=" not in text_of(attempt[0].child_by_field_name("body")):
         return False

@@ -64,7 +64,7 @@ def _on_integers(new: str) -> _Porter:
 
 
 def _state(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """A variable goes once every use of it is an argument of a call that is ported too."""
+    """Removes a `THCState` variable, if every use of it is an argument of a call that is ported too."""
     start = max(file.code.rfind(mark, 0, match.start()) for mark in ";{}\n") + 1
     start += len(file.code[start : match.end()]) - len(file.code[start : match.end()].lstrip())
     declared = _STATE.match(file.code, start)
@@ -78,7 +78,7 @@ def _state(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def _header(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The first header gives way to ATen's, unless the file needs more of TH than can be ported."""
+    """Replaces the first TH header with ATen's, unless the file needs more of TH than can be ported."""
     for use, other in _matches(file):
         if other[0].startswith("TH") and not _mend(file, use, other):
             return None
@@ -90,7 +90,7 @@ def _header(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def _dispatch(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The type may also be an argument of another call, which may want it as it is."""
+    """Ports `type()` to `scalar_type()`, unless it is the argument of a nested call that may need it."""
     if match[0].count("(") > match[0].count(")") + 1:
         return None
     start = match.start() + match[0].rindex("type")
@@ -111,7 +111,7 @@ def _options(old: str) -> str | None:
 
 
 def _factory(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """The type came first; the options come last."""
+    """Old factories took the type as their first argument, and today's take options as their last."""
     call = file.call_at(match.start(), match.start() + len(match[0].partition("(")[0].rstrip()))
     if not call or len(call.spans) != 2 or not (options := _options(call.arguments[0])):
         return None
@@ -119,7 +119,7 @@ def _factory(file: CppFile, match: re.Match[str]) -> Mend | None:
 
 
 def _type_factory(file: CppFile, match: re.Match[str]) -> Mend | None:
-    """`x.type().zeros(sizes)`."""
+    """Ports `x.type().zeros(sizes)` and its like."""
     tensor, name = re.split(r"\s*\.\s*type\(\)\s*\.\s*", match[0])
     call = file.call_at(match.start(), match.end())
     if not call or len(call.spans) > 1 or file.code[max(match.start() - 1, 0)] in ".>":
