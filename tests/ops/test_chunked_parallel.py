@@ -104,8 +104,8 @@ def test_a_bad_batch_is_refused_before_anything_moves(wrap, sizes, message):
     [
         ({"chunk_sizes": [4] + [5] * 9}, "10 entries for 2 GPU"),
         ({"chunk_sizes": [4, 5], "device_ids": [1]}, "2 entries for 1 GPU"),
-        ({"chunk_sizes": [4, 0]}, "one positive integer for each card"),
-        ({"chunk_sizes": [4, 2.5]}, "one positive integer for each card"),
+        ({"chunk_sizes": [4, 0]}, "one positive integer for each GPU"),
+        ({"chunk_sizes": [4, 2.5]}, "one positive integer for each GPU"),
         ({"device_ids": [0, "cuda:2"]}, "no GPU 2: 2 visible"),
         ({"output_device": 5}, "no GPU 5"),
         ({"device_ids": []}, "device_ids is empty"),
