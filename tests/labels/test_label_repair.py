@@ -198,7 +198,7 @@ def test_a_gbk_coco_file_keeps_its_names(tmp_path, indent):
 
 @pytest.mark.parametrize(
     ("encoding", "name"),
-    [("cp1252", "piéton"), ("cp1251", "кошка"), ("cp932", "自動車"), ("big5", "汽車"), ("gbk", "貓")],
+    [("cp1252", "piéton"), ("cp1251", "кошка"), ("cp932", "自動車"), ("big5", "汽車"), ("gbk", "貓頭鷹")],
 )
 def test_a_coco_file_in_another_code_page_keeps_its_bytes(tmp_path, encoding, name):
     data = {

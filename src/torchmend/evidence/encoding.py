@@ -33,13 +33,14 @@ def narrowed(chunks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
     """Yields the text as ASCII-compatible bytes without NULs, so that it can be searched undecoded."""
     encoding = encoding_of(head[: min(_SAMPLE, len(head) // 2 * 2)])
     is_wide = encoding.startswith(("utf_16", "utf_32"))
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    decoder = codecs.getincrementaldecoder(encoding)("replace") if is_wide else None
     for chunk in chunks:
-        if is_wide:
+        if decoder:
             chunk = decoder.decode(chunk).encode()
         yield chunk.translate(None, b"\0") if b"\0" in chunk else chunk
 
 
 def lines_of(data: bytes) -> list[str]:
     """Decodes each line alone, because Windows tools write their code page into UTF-8 files."""
-    return list(map(decode, b"".join(narrowed([data], data)).splitlines()))
+    lines = b"".join(narrowed([data], data)).splitlines()
+    return [line.decode() if line.isascii() else decode(line) for line in lines]
