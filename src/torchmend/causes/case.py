@@ -13,6 +13,7 @@ from torchmend.model.log import Event, Hit, Log, Traceback
 from torchmend.model.signs import Sign, fold, folded_pattern
 
 if TYPE_CHECKING:
+    from torchmend.model.plan import Project
     from torchmend.model.source import Source, Trace
 
 _REACH = 80  # lines between a message and a traceback that can still be one failure
@@ -28,8 +29,14 @@ class Repository(NamedTuple):
 
 class Case:
     def __init__(
-        self, log: Log, facts: Facts, observed: Sequence[Finding] = (), repo: Repository | None = None
+        self,
+        log: Log,
+        facts: Facts,
+        observed: Sequence[Finding] = (),
+        repo: Repository | None = None,
+        project: Callable[[], Project | None] = lambda: None,
     ) -> None:
+        self.project = project
         self.repo = repo
         self.observed = observed  # what the machine itself shows, when it was inspected
         self.log = log

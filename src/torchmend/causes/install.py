@@ -1,34 +1,37 @@
-"""The help that installs another torch, or rebuilds an extension, filled in for the user's machine."""
+"""The help that installs another torch or rebuilds an extension, and the checks that go with it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from torchmend.causes.case import Case
 from torchmend.knowledge.cuda import horizon
-from torchmend.model import shell
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding, Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Python, Rebuild
+from torchmend.model.remedies import pip_install as pip  # noqa: F401
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
-    from torchmend.model.plan import Installer, Project
+    from torchmend.model.plan import Project
 
 REBUILD = Help(
     Text(
         "delete the extension's `build` folder and old binaries, then build it again from its source folder"
     ),
-    "python -m pip install --no-build-isolation --no-deps --force-reinstall .",
+    Rebuild(),
 )
-KERNEL_RUNS = Help(
+KERNEL_RUNS = Check(
     Text("to check, run a kernel; this should print 2.0"),
-    "python -c \"import torch; print(torch.ones(2, device='cuda').sum().item())\"",
+    Python("-c", "import torch; print(torch.ones(2, device='cuda').sum().item())"),
 )
-SHOW_VERSIONS = Help(
-    Text("to check, list the versions that this environment really has"), "python -m torch.utils.collect_env"
+SHOW_VERSIONS = Check(
+    Text("to check, list the versions that this environment really has"),
+    Python("-m", "torch.utils.collect_env"),
 )
-SHOW_NVCC = Help(
+SHOW_NVCC = Check(
     Text("to check, ask the nvcc that the build uses: the one under `CUDA_HOME`, else the first on `PATH`"),
     "nvcc --version",
 )
@@ -38,42 +41,17 @@ JETSON_BUILD = Help(
 )
 
 
-def pip(*words: str) -> str:
-    return shell.command("python", "-m", "pip", "install", *words)
+def torch_help(case: Case, facts: Facts) -> list[Help]:
+    """Installs what `plan` would, near the installed release. Empty if no torch could ever suit."""
+    project = case.project()
+    return list(_steps(facts, project)) or (list(_steps(facts, None)) if project else [])
 
 
-@dataclass(frozen=True)
-class _Planned(Help):
-    """A step of `torch_help`. It keeps its facts, so that it can be planned again when more is known."""
-
-    facts: Facts = field(default_factory=Facts, compare=False, repr=False)
-
-
-def torch_help(facts: Facts) -> list[Help]:
-    """Install what `plan` would, near the installed release. Empty if no torch could ever suit."""
-    return [_Planned(step.text, step.command, facts) for step in _steps(facts, None, "pip", "python")]
-
-
-def replanned(
-    finding: Finding, project: Callable[[], Project | None], installer: Installer, interpreter: str
-) -> Finding:
-    """`finding` with its `torch_help` made for this environment. Only then is `project` asked for."""
-    planned = [(at, step) for at, step in enumerate(finding.help) if isinstance(step, _Planned)]
-    if not planned:
-        return finding
-    at, first = planned[0]
-    steps = [step for step in finding.help if not isinstance(step, _Planned)]
-    steps[at:at] = list(_steps(first.facts, project(), installer, interpreter)) or [
-        step for _, step in planned
-    ]
-    return replace(finding, help=tuple(steps))
-
-
-def _steps(facts: Facts, project: Project | None, installer: Installer, interpreter: str) -> Iterator[Help]:
+def _steps(facts: Facts, project: Project | None) -> Iterator[Help]:
     from torchmend.model.plan import Impasse, PlanOptions  # most reports need no plan
     from torchmend.planning.planner import plan_for
 
-    options = PlanOptions(installer=installer, interpreter=interpreter, mending=True)
+    options = PlanOptions(mending=True)
     plan = plan_for(facts, project, options, near=facts.torch)
     if isinstance(plan, Impasse):
         if plan.jetson:
@@ -101,7 +79,7 @@ def _steps(facts: Facts, project: Project | None, installer: Installer, interpre
             torch=plan.torch,
             cuda=plan.toolkit,
         )
-    yield Help(text, "\n".join(plan.commands))
+    yield Help(text, plan.install)
     if not plan.is_presumed and horizon.is_later("torch", facts.torch):
         yield Help(
             Text(

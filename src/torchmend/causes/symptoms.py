@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
-RUN_ON_CPU = Help(
+RUN_ON_CPU = Check(
     Text("to tell these apart, run again under the guard, or one batch on the CPU: both name the bad value"),
     "torchmend run --guard -- COMMAND",
 )
-RUN_BLOCKING = Help(
+RUN_BLOCKING = Check(
     Text(
         "to tell these apart, run again under the guard, or with `CUDA_LAUNCH_BLOCKING=1`: both move the "
         "error to the call that caused it"
     ),
     "torchmend run --guard -- COMMAND",
 )
-RUN_KERNEL = Help(
+RUN_KERNEL = Check(
     Text(
         "to tell these apart, run torch alone: if this prints 9.0, torch suits the card and the fault lies "
         "elsewhere"
     ),
-    'python -c "import torch; x = torch.ones(1, 1, 3, 3).cuda(); print(torch.conv2d(x, x).item())"',
+    Python("-c", "import torch; x = torch.ones(1, 1, 3, 3).cuda(); print(torch.conv2d(x, x).item())"),
 )
-ASK_TORCH = Help(
+ASK_TORCH = Check(
     Text(
         "to tell these apart, compare this with `nvidia-smi`: `None` means a CPU build, and a failing "
         "`nvidia-smi` means no driver"
     ),
-    'python -c "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.device_count())"',
+    Python("-c", "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.device_count())"),
 )
-ASK_NCCL = Help(
+ASK_NCCL = Check(
     Text("to tell these apart, run again with `NCCL_DEBUG=INFO`, and explain the logs of all ranks together")
 )
-TRY_CLUSTER = Help(
+TRY_CLUSTER = Check(
     Text("to test the nodes and their links alone, start this in place of your script"),
     "srun torchmend cluster",
 )
@@ -333,7 +334,7 @@ HANG = Sign(
         r"|could take|potential(?:ly)? (?:cause a )?hang|cause a hang|can hang|may hang|avoid deadlock"
         r"|slow or even freeze|slowness/freeze|process to hang|stalled rank"
     ),
-    check=Help(
+    check=Check(
         Text(
             "to tell these apart, see where each process waits: the same line on all ranks points at the "
             "link, different lines at the code"

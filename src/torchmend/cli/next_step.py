@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from torchmend.cli.typed import Typed, card_options, line
 from torchmend.model import shell
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding, Help, Report
+from torchmend.model.findings import Check, Finding, Help, R, Report, written_for
+from torchmend.model.remedies import EditSource, Torchmend, pip_install
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
@@ -19,21 +19,13 @@ if TYPE_CHECKING:
     from torchmend.model.edits import FixReport
     from torchmend.model.plan import Impasse, PlanReport
 
-R = TypeVar("R", bound=Report)
 
 _COMPILED = ("setup.py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".pyx")
 _TRY = Text("try a few steps on virtual GPUs")
-_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
-def _filled(step: Help, typed: Typed, facts: Facts) -> Help:
-    """A cause knows which command mends it, but not how this user names the repository and the machine."""
-    words = (step.command or "").split()
-    if words[:3] == ["torchmend", "check", "."] and typed.name == "explain":
-        return replace(step, command=typed.then("check", typed.folder, *words[3:], facts=facts))
-    if words[:2] not in (["torchmend", "fix"], ["torchmend", "plan"]) or typed.name == "plan":
-        return step
-    return replace(step, command=typed.then(words[1], typed.folder, *words[2:], facts=facts))
+def _is_ours(step: Help, *commands: str) -> bool:
+    return isinstance(step.action, Torchmend) and step.action[0] in commands
 
 
 def _join(typed: Typed, finding: Finding) -> Help | None:
@@ -53,36 +45,31 @@ def _join(typed: Typed, finding: Finding) -> Help | None:
     else:
         text = Text("in the project's folder, let torchmend look at the source")
     if "-" in (typed.values["logs"] or "-"):  # standard input cannot be read again
-        return Help(text, typed.then("check", typed.folder))
-    return Help(text, typed.again(*more))
+        return Check(text, typed.then("check", typed.folder))
+    return Check(text, typed.again(*more))
 
 
-def _missing_module(typed: Typed, finding: Finding, facts: Facts) -> Help | None:
+def _missing_module(typed: Typed, report: Report) -> Help | None:
     """An import failed, of a well-known package, the project itself, or an extension with a portable twin."""
-    said = _NO_MODULE.search(" ".join([finding.excerpt or "", *(one.text for one in finding.evidence)]))
-    if not said or finding.cause not in ("unexplained", "extension-not-built"):
+    finding, facts = report.findings[0], report.facts
+    terminal = replace(report.terminal, python=typed.interpreter())
+    if not (module := finding.details.get("missing_module")):
         return None
     from torchmend.evidence.repo.portable_modules import extensions_in
     from torchmend.evidence.repo.texts import Texts
     from torchmend.knowledge.libraries import supplier_of
 
-    install = (typed.interpreter(), "-m", "pip", "install")
-    if package := supplier_of(said[1]):
+    if package := supplier_of(module):
         keep = ["numpy<2"] * facts.packages.get("numpy", "").startswith("1.")  # or an old torch loses it
-        text = Text("install the package that supplies `{name}`", name=said[1])
-        return Help(text, shell.local_command(*install, package, *keep))
-    if typed.repo and all(
-        Path(typed.repo, name).is_file() for name in ("setup.py", f"{said[1]}/__init__.py")
-    ):
-        text = Text("`{name}` is this project's own package; build and install it in place", name=said[1])
-        return Help(
-            text,
-            shell.local_command(*install, "--no-build-isolation", "--no-deps", "-e", typed.folder),
-        )
+        text = Text("install the package that supplies `{name}`", name=module)
+        return Help(text, pip_install(package, *keep), terminal)
+    if typed.repo and all(Path(typed.repo, name).is_file() for name in ("setup.py", f"{module}/__init__.py")):
+        text = Text("`{name}` is this project's own package; build and install it in place", name=module)
+        return Help(text, pip_install("--no-build-isolation", "--no-deps", "-e", typed.folder), terminal)
     modules = extensions_in(Texts(_tree(typed))).modules if typed.repo else ()
-    if any(module.name == said[1].rpartition(".")[2] and not module.source for module in modules):
-        text = Text("build `{name}`, or put plain PyTorch in its place", name=said[1])
-        return Help(text, typed.then("fix", typed.folder, "--portable", facts=facts))
+    if any(one.name == module.rpartition(".")[2] and not one.source for one in modules):
+        text = Text("build `{name}`, or put plain PyTorch in its place", name=module)
+        return Help(text, EditSource(portable=True), terminal)
     return None
 
 
@@ -90,15 +77,14 @@ def _after_error(typed: Typed, report: Report) -> Iterator[Help | None]:
     from torchmend.causes import catalogue
 
     first = report.findings[0]
-    yield _missing_module(typed, first, report.facts)
+    yield _missing_module(typed, report)
     if typed.name == "explain":
         yield _join(typed, first)
     if typed.repo and typed.name != "plan" and catalogue.all_causes()[first.cause].visible_in == "build":
         text = Text("find the torch that suits both the machine and this code")
-        yield Help(text, typed.then("plan", typed.folder, facts=report.facts))
-    yield from (
-        s for s in first.help if re.match("torchmend (?:fix|labels|check .*--config)", s.command or "")
-    )
+        yield Check(text, typed.then("plan", typed.folder, facts=report.facts))
+    yield from (step for step in first.help if isinstance(step.action, EditSource))
+    yield from (step for step in first.help if _is_ours(step, "labels", "check"))
     yield from first.help
 
 
@@ -114,16 +100,16 @@ def _after_check(typed: Typed, report: Report) -> Help:
 
     if any(row.topic == "demands" and row.status == "warning" for row in report.checked):
         steps = (step for one in report.findings for step in one.help)
-        if plan := next((step for step in steps if (step.command or "").startswith("torchmend plan")), None):
+        if plan := next((step for step in steps if _is_ours(step, "plan")), None):
             return plan
     if {row.status for row in report.checked if row.topic == "labels"} == {"unknown"}:
-        return Help(
+        return Check(
             Text("no label was read; put the data where the config says, then check again"), typed.again()
         )
     tree = _tree(typed)
     if not typed.values["config"] and (configs := label_configs(tree)):
         text = Text("compare the label files with the config that you train with")
-        return Help(text, typed.again("--config", "FILE" if configs[1:] else configs[0]))
+        return Check(text, typed.again("--config", "FILE" if configs[1:] else configs[0]))
     return _rehearsal(typed, tree, _TRY, report.facts)
 
 
@@ -139,27 +125,24 @@ def _rehearsal(typed: Typed, tree: Tree, text: Text, facts: Facts) -> Help:
             *(words[1:] if repo.samefile(".") else ()),
         ]
     card = [] if typed.values.get("gpus") or card_options(facts) else ["--gpu", "NAME"]
-    return Help(text, typed.then("rehearse", "--repo", str(repo), *card, "--", *job, facts=facts))
+    return Check(text, typed.then("rehearse", "--repo", str(repo), *card, "--", *job, facts=facts))
 
 
 def guided(report: R) -> R:
     """`report` with its commands filled in, and the one to type next."""
     typed = Typed()
-    findings = tuple(
-        replace(one, help=tuple(_filled(step, typed, report.facts) for step in one.help))
-        for one in report.findings
-    )
-    report = replace(report, findings=findings)
+    options = tuple((name, tuple(typed.carried(name, report.facts))) for name in ("check", "plan", "fix"))
+    report = written_for(report, replace(report.terminal, repo=typed.folder, options=options))
     if report.failed:
         return replace(report, next=report.next or next(filter(None, _after_error(typed, report)), None))
     if typed.name == "check" and typed.repo:
         return replace(report, next=_after_check(typed, report))
     if typed.name == "labels" and typed.values["repair"]:
         text = Text("point the program at the copies, then try a few steps on virtual GPUs")
-        return replace(report, next=Help(text, line("rehearse", "--gpu", "NAME", "--", "COMMAND")))
+        return replace(report, next=Check(text, line("rehearse", "--gpu", "NAME", "--", "COMMAND")))
     if typed.name == "rehearse" and getattr(report, "tier", None):  # None: torch never started
         text = Text("on the real cards, the guard makes any error in the first steps exact")
-        return replace(report, next=Help(text, line("run", "--guard", "--", *typed.values["command"])))
+        return replace(report, next=Check(text, line("run", "--guard", "--", *typed.values["command"])))
     return report
 
 
@@ -168,7 +151,7 @@ def _way_out(typed: Typed, impasse: Impasse) -> Help | None:
     for way in impasse.ways_out:
         if way.kinds == ("python",):
             text = Text("plan a new environment with Python {python}", python=way.python)
-            return Help(text, typed.again("--python-version", way.python, without="python_version"))
+            return Check(text, typed.again("--python-version", way.python, without="python_version"))
     return None
 
 
@@ -183,18 +166,18 @@ def after_plan(report: PlanReport) -> Help | None:
     words += typed.cards(report.facts) + ["--python", python] * (python != "python")
     if plan.required_fixes:
         text = Text("once it is installed, print the edits that this torch needs")
-        return Help(text, line("fix", *words, "--torch", f"{plan.torch}+{plan.variant}"))
+        return Check(text, line("fix", *words, "--torch", f"{plan.torch}+{plan.variant}"))
     return None if report.created else Help(Text("after installing, confirm it"), line("check", *words))
 
 
 def after_fix(report: FixReport) -> Help | None:
     typed = Typed()
     if report.paths and not report.undo:
-        return Help(Text("if the diff looks right, write it"), typed.again("--apply"))
+        return Check(Text("if the diff looks right, write it"), typed.again("--apply"))
     if report.withheld and (report.failed or not report.undo):
-        return Help(Text("see the edits that need a look"), typed.again("--unsafe", without="apply"))
+        return Check(Text("see the edits that need a look"), typed.again("--unsafe", without="apply"))
     if report.failed:
-        return Help(
+        return Check(
             Text("see what is left, and what to do about it"),
             typed.then("check", typed.folder),
         )

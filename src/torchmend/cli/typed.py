@@ -56,13 +56,16 @@ class Typed:
             *self._words("language"),
         ]
 
-    def then(self, command: str, *words: str, facts: Facts | None = None) -> str:
-        """`facts` supplies the cards if they came from a log, which the next command will not read."""
+    def carried(self, command: str, facts: Facts | None) -> list[str]:
+        """`facts` supplies the GPUs if they came from a log, which the next command will not read."""
         carried = self._words(*_CARRIED[command], "language")
         if facts and "--gpu" not in carried and (not self.has_machine or command == "rehearse"):
             carried += card_options(facts)
+        return carried
+
+    def then(self, command: str, *words: str, facts: Facts | None = None) -> str:
         at = words.index("--") if "--" in words else len(words)
-        return line(command, *words[:at], *carried, *words[at:])
+        return line(command, *words[:at], *self.carried(command, facts), *words[at:])
 
     def interpreter(self) -> str:
         started = [word for word in self.values.get("command", ())[:1] if "python" in Path(word).name]

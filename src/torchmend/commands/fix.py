@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from torchmend.causes.install import REBUILD
 from torchmend.commands.arguments import PathLike, listed
 from torchmend.commands.repository import judge_source, open_repository, read_repository
 from torchmend.commands.target import target_facts
@@ -19,6 +18,7 @@ from torchmend.evidence.repo.walk import walk
 from torchmend.model.edits import FixReport, Situation
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding
+from torchmend.model.remedies import Rebuild, Terminal
 from torchmend.model.text import Text, some
 from torchmend.model.undo import Undone, UndoReport
 from torchmend.remedies.draft import Draft
@@ -138,7 +138,9 @@ def _builds(situation: Situation, changed: Sequence[str], written: bool) -> Iter
     scripts = {one.script: one.name for one in touched if one.script and one.script.endswith("setup.py")}
     for script, name in scripts.items() if written else ():
         # A module inside a package must be built where the source of that package will find it.
-        command = "python setup.py build_ext --inplace --force" if "." in name else REBUILD.command
+        command = (
+            "python setup.py build_ext --inplace --force" if "." in name else Rebuild().command(Terminal())
+        )
         yield Text(
             "to rebuild, run `{command}` in `{folder}`", command=command, folder=PurePosixPath(script).parent
         )

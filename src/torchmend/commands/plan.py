@@ -22,7 +22,8 @@ from torchmend.knowledge.cuda import builds, cards, horizon
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.machine import Environment, Machine
-from torchmend.model.plan import Impasse, Installer, PlanOptions, PlanReport
+from torchmend.model.plan import Impasse, PlanOptions, PlanReport
+from torchmend.model.remedies import Installer
 from torchmend.model.text import Text, shorten
 from torchmend.model.versions import major_minor
 from torchmend.planning.commands import check_mirror

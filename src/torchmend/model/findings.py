@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypedDict, TypeVar
 
 from torchmend.model.facts import Facts
+from torchmend.model.remedies import Doing, Manual, Remedy, Terminal
 from torchmend.model.secrets import MARK, hide
 from torchmend.model.text import Text
 
@@ -34,16 +35,59 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Help:
-    """A secret in the command gives way to a word in capitals, which no shell takes for a redirection."""
+    """A step toward the cure. `command` is its action, written for the terminal.
+
+    A secret in the command gives way to a word in capitals, which no shell takes for a redirection.
+    """
 
     text: str
-    command: str | None = None
+    action: Doing | None = None
+    terminal: Terminal = field(default=Terminal(), compare=False, repr=False)
+    command: str | None = field(init=False)
 
     def __post_init__(self) -> None:
-        if self.command and (hidden := hide(self.command)) != self.command:
+        action = self.action
+        command = action if action is None or isinstance(action, str) else action.command(self.terminal)
+        if command and (hidden := hide(command)) != command:
+            command = hidden.replace(MARK, "SECRET")
             text = Text("{step}; put your own value in place of `SECRET`", step=self.text)
-            object.__setattr__(self, "text", text)
-            object.__setattr__(self, "command", hidden.replace(MARK, "SECRET"))
+            if getattr(self.text, "template", None) != text.template:
+                object.__setattr__(self, "text", text)
+        object.__setattr__(self, "command", command)
+
+    @property
+    def remedy(self) -> Remedy | None:
+        return self.action if isinstance(self.action, Remedy) else Manual()
+
+
+class Check(Help):
+    """A step that only finds something out."""
+
+    @property
+    def remedy(self) -> None:
+        return None
+
+
+class Details(TypedDict, total=False):
+    """A finding's own values. A key means the same in every cause, as docs/json.md describes."""
+
+    package: str
+    version: str
+    requirement: str
+    name: str
+    since: str
+    missing_module: str
+    extension: str
+    library: str
+    gpu: str
+    arch: int
+    driver: str
+    cuda: str
+    variable: str
+    operator: str
+    values: list[str]
+    limit: int
+    requested: int
 
 
 @dataclass(frozen=True)
@@ -73,6 +117,7 @@ class Finding:
     ruled_out: tuple[Evidence, ...] = ()
     notes: tuple[str, ...] = ()
     help: tuple[Help, ...] = ()
+    details: Details = field(default_factory=Details, hash=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", self.cause):
@@ -106,6 +151,7 @@ class Report:
     private_names: tuple[str, ...] = ()  # hosts and accounts seen in the input; Markdown hides them
     checked: tuple[Checked, ...] = ()
     doubt: str = ""  # why "no failure found" would claim too much, although there is no error
+    terminal: Terminal = field(default=Terminal())  # for which the commands are written
     next: Help | None = None  # the one step to take now; only the command line sets it
 
     @property
@@ -115,3 +161,15 @@ class Report:
     def own_data(self) -> dict[str, object]:
         """The keys that a kind of report adds to the JSON."""
         return {}
+
+
+R = TypeVar("R", bound=Report)
+
+
+def written_for(report: R, terminal: Terminal) -> R:
+    """The same findings, with their commands as they are typed in that terminal."""
+    findings = (
+        replace(one, help=tuple(replace(step, terminal=terminal) for step in one.help))
+        for one in report.findings
+    )
+    return replace(report, findings=tuple(findings), terminal=terminal)

@@ -7,9 +7,9 @@ from enum import IntEnum
 from typing import Literal
 
 from torchmend.model.findings import Help, Location, Report
+from torchmend.model.remedies import Install, Installer, Terminal
 from torchmend.model.span import Span
 
-Installer = Literal["pip", "uv", "conda"]
 ConstraintKind = Literal["platform", "card", "driver", "python", "option", "declared", "source", "package"]
 
 
@@ -111,14 +111,24 @@ class Plan:
     toolkit: str  # the CUDA toolkit that extensions must be built with
     arch_list: str | None  # TORCH_CUDA_ARCH_LIST; None when no card is known
     installs: tuple[tuple[str, ...], ...]  # the arguments of each `pip install`, in order
-    commands: tuple[str, ...]  # to paste, in order
+    install: Install  # the same, with the making of a new environment if one is needed
+    terminal: Terminal
     rebuild: tuple[Help, ...]  # what to do before compiling the repository's extensions
     required_fixes: tuple[RequiredFix, ...]
     choices: tuple[Choice, ...]
     cautions: tuple[str, ...]
-    interpreter: str = "python"  # the one that `commands` install into
     manual_fixes: tuple[RequiredFix, ...] = ()  # also required, but `fix` cannot make them
     is_presumed: bool = False  # the release is newer than the tables, so its variant is a guess
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        """To paste, in order."""
+        return tuple(self.install.command(self.terminal).split("\n"))
+
+    @property
+    def interpreter(self) -> str:
+        """The one that `commands` install into."""
+        return self.install.interpreter(self.terminal)
 
 
 @dataclass(frozen=True)

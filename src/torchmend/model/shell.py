@@ -45,10 +45,3 @@ def local_command(*words: str) -> str:
 def operand(path: str) -> str:
     """`path` as a command's argument, which a leading dash would make an option."""
     return f"./{path}" if path.startswith("-") else path
-
-
-def set_variable(name: str, value: str, system: str | None = None) -> str:
-    """Sets an environment variable for the commands that follow."""
-    if system == "windows":
-        return f"set {quote(f'{name}={value}', system)}"
-    return f"export {name}={quote(value)}"

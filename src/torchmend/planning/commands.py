@@ -1,22 +1,21 @@
-"""The installer's arguments for a build, and the same as lines to paste."""
+"""The installer's arguments for a build."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda import builds, horizon
 from torchmend.knowledge.cuda.builds import COMPANIONS, PYTORCH_WHEELS, Build
 from torchmend.model.errors import InputError
-from torchmend.model.plan import Installer, PlanOptions
-from torchmend.model.shell import command, set_variable
+from torchmend.model.plan import PlanOptions
+from torchmend.model.remedies import Install, Words
 from torchmend.model.span import release
 from torchmend.model.text import Text
 from torchmend.planning.constraints import Candidate, Request, verdict
 from torchmend.planning.packages import Mmcv
-
-Words = tuple[str, ...]
 
 
 def check_mirror(option: str, address: str) -> None:
@@ -144,14 +143,6 @@ def installs(request: Request, build: Build, caps: Sequence[str], mmcv: Mmcv | N
     return _torch_installs(request, build, for_torch) + _mmcv_installs(request, build, caps, mmcv)
 
 
-def installer_words(installer: Installer, interpreter: str, arguments: Words) -> Words:
-    if installer != "uv":
-        return (interpreter, "-m", "pip", "install", *arguments)
-    # uv otherwise takes each package from the first index that has it, at whatever version.
-    strategy = ("--index-strategy", "unsafe-best-match") if "--extra-index-url" in arguments else ()
-    return ("uv", "pip", "install", "--python", interpreter, *arguments, *strategy)
-
-
 def upgrade_pip(options: PlanOptions) -> Words:
     """The pip inside an old Python misreads newer wheels' tags and can settle on the wrong release."""
     return ("--upgrade", "pip", *from_mirror(options))
@@ -170,44 +161,21 @@ def conda_twin(request: Request, candidate: Candidate) -> Build | None:
     return None
 
 
-def environment(request: Request, candidate: Candidate) -> tuple[str, list[Words]]:
-    """The interpreter to install into, and the commands that make it if it is new."""
-    if request.options.interpreter is not None and request.options.installer != "conda":
-        return request.options.interpreter, []
-    name, python = f"torch-{candidate.build.torch}-{candidate.build.variant}", candidate.python
-    if request.options.installer == "conda":
-        return "python", [
-            ("conda", "create", "-y", "-n", name, f"python={python}"),
-            ("conda", "activate", name),
-        ]
-    on_windows = request.facts.system == "windows"
-    interpreter = f".\\{name}\\Scripts\\python.exe" if on_windows else f"{name}/bin/python"
-    if request.options.installer == "uv":
-        return interpreter, [("uv", "venv", "--python", python, name)]
-    launcher = ("py", f"-{python}") if on_windows else (f"python{python}",)
-    maker = "virtualenv" if python.startswith("2.") else "venv"
-    return interpreter, [
-        (*launcher, "-m", maker, name),
-        installer_words("pip", interpreter, upgrade_pip(request.options)),
-    ]
-
-
-def to_paste(
+def remedy(
     request: Request, candidate: Candidate, caps: Sequence[str], mmcv: Mmcv | None, arch_list: str | None
-) -> list[str]:
-    options, build, system = request.options, candidate.build, request.facts.system
-    interpreter, lines = environment(request, candidate)
+) -> Install:
+    options, build = request.options, candidate.build
     steps = installs(request, build, caps, mmcv)
+    conda: Words = ()
     if twin := conda_twin(request, candidate):
         channels = [word for channel in twin.install_from.split() for word in ("-c", channel)]
         _, *pins = _family(request, twin, False).values()
         others = [*pins, *(cap for cap in caps if not cap.startswith("yapf"))]
-        lines.append(
-            ("conda", "install", "-y", *twin.install_spec.split(), *others, builds.CONDA_MKL, *channels)
-        )
+        conda = ("-y", *twin.install_spec.split(), *others, builds.CONDA_MKL, *channels)
         steps = _mmcv_installs(request, build, caps, mmcv)
-    lines += [installer_words(options.installer, interpreter, arguments) for arguments in steps]
-    pasted = [command(*words, system=system) for words in lines]
-    if mmcv and mmcv.from_source and arch_list:
-        pasted.insert(-1, set_variable("TORCH_CUDA_ARCH_LIST", arch_list, system))
-    return pasted
+    install = Install(tuple(steps), conda, arch_list=arch_list if mmcv and mmcv.from_source else None)
+    if options.interpreter is not None and options.installer != "conda":
+        return install
+    steps[:0] = [upgrade_pip(options)] * (options.installer == "pip")
+    name = f"torch-{build.torch}-{build.variant}"
+    return replace(install, steps=tuple(steps), python=candidate.python, name=name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torchmend.knowledge.cuda import arch_lists
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Help
-from torchmend.model.shell import set_variable
+from torchmend.model.remedies import Setting, Terminal
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.constraints import Candidate, Request
@@ -61,7 +61,8 @@ def rebuild_steps(request: Request, candidate: Candidate) -> list[Help]:
     steps.append(
         Help(
             Text("delete any old `build` folder, then build the extensions again"),
-            set_variable("TORCH_CUDA_ARCH_LIST", targets, facts.system) if targets else None,
+            Setting({"TORCH_CUDA_ARCH_LIST": targets}) if targets else None,
+            Terminal(facts.system),
         )
     )
     return steps

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from torchmend.knowledge.cuda.builds import CONDA_MKL
 from torchmend.model.facts import Facts
 from torchmend.model.plan import Choice, Impasse, Plan, PlanOptions, Project
+from torchmend.model.remedies import Terminal
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor
 from torchmend.planning import commands, compiling, packages, reasons
@@ -53,6 +54,7 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     caps = packages.caps(candidate, project, mmcv)
     requirements = [cap.name + cap.value for cap in caps]
     arch_list = compiling.arch_list(candidate, request.cards)
+    options = request.options
     twin = commands.conda_twin(request, candidate)
     companions = commands.companions(request, twin or build)
     choices = [*reasons.choices(request, candidate, merit, companions, mmcv), *caps]
@@ -78,8 +80,8 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         toolkit=build.cuda,
         arch_list=arch_list,
         installs=tuple(commands.installs(request, build, requirements, mmcv)),
-        commands=tuple(commands.to_paste(request, candidate, requirements, mmcv, arch_list)),
-        interpreter=commands.environment(request, candidate)[0],
+        install=commands.remedy(request, candidate, requirements, mmcv, arch_list),
+        terminal=Terminal(request.facts.system, options.interpreter or "python", options.installer),
         rebuild=tuple(compiling.rebuild_steps(request, candidate)) if compiles else (),
         required_fixes=tuple(edit for edit in edits if not edit.by_hand),
         manual_fixes=tuple(edit for edit in edits if edit.by_hand),

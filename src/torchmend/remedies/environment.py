@@ -11,9 +11,10 @@ from pathlib import Path
 
 from torchmend.model.errors import InputError
 from torchmend.model.plan import Plan, PlanOptions
+from torchmend.model.remedies import Terminal
 from torchmend.model.shell import local_command
 from torchmend.model.text import Text
-from torchmend.planning.commands import from_mirror, installer_words, upgrade_pip
+from torchmend.planning.commands import from_mirror, upgrade_pip
 from torchmend.remedies import interrupts
 
 _SECONDS_TO_ANSWER = 20
@@ -72,9 +73,10 @@ def _steps(plan: Plan, folder: Path, options: PlanOptions, base: str | None) -> 
     else:
         steps = [
             (*found, "-I", "-m", "venv", str(folder)),
-            installer_words("pip", interpreter, upgrade_pip(options)),
+            Terminal(python=interpreter).pip("install", *upgrade_pip(options)),
         ]
-    return steps + [installer_words(options.installer, interpreter, arguments) for arguments in plan.installs]
+    terminal = Terminal(python=interpreter, installer=options.installer)
+    return steps + [terminal.pip("install", *arguments) for arguments in plan.installs]
 
 
 def _run(words: Sequence[str], environment: dict[str, str]) -> None:

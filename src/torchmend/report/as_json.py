@@ -8,6 +8,7 @@ from typing import Any
 from torchmend.i18n.language import Say
 from torchmend.model.facts import Facts
 from torchmend.model.findings import SCHEMA, Evidence, Finding, Help, Location, Report
+from torchmend.model.remedies import Install, Remedy
 from torchmend.report import checked
 
 _PLAIN_FACTS = (
@@ -33,8 +34,25 @@ def facts_data(facts: Facts) -> dict[str, Any]:
     }
 
 
-def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, str | None]]:
-    return [{"text": say(step.text), "command": step.command} for step in steps]
+def _plain(value: Any, say: Say) -> Any:  # noqa: ANN401
+    """Details and remedies hold text from logs, which loses its secrets like any other."""
+    if isinstance(value, dict):
+        return {key: _plain(one, say) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(one, say) for one in value]
+    return say(value) if isinstance(value, str) else value
+
+
+def _remedy(remedy: Remedy | None) -> dict[str, Any] | None:
+    packages = {"packages": remedy.packages} if isinstance(remedy, Install) else {}
+    return remedy and {"kind": remedy.kind, **packages, **vars(remedy)}
+
+
+def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, Any]]:
+    return [
+        {"text": say(step.text), "command": step.command, "remedy": _plain(_remedy(step.remedy), say)}
+        for step in steps
+    ]
 
 
 def location_data(location: Location) -> dict[str, Any]:
@@ -53,6 +71,7 @@ def _finding(finding: Finding, say: Say) -> dict[str, Any]:
         "confidence": finding.confidence,
         "rival": finding.rival,
         "message": say(finding.message),
+        "details": _plain(finding.details, say),
         "location": location_data(finding.location) if finding.location else None,
         "excerpt": finding.excerpt,
         "frame": {"path": frame.path, "line": frame.line, "function": frame.function, "code": frame.code}

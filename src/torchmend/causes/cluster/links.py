@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from statistics import median
 
 from torchmend.causes.cluster.common import finding, names_of, ranks_of
-from torchmend.model import shell
 from torchmend.model.cluster import Cluster, Member, Node
 from torchmend.model.findings import Evidence, Finding, Help
+from torchmend.model.remedies import Setting
 from torchmend.model.text import Text
 
 _SLOW_LINK, _SLOW_CARD = 4, 2  # times the usual
@@ -46,7 +46,7 @@ def _advice(variable: str, nodes: list[Node]) -> list[Help]:
     if len(names) != 1 or not (name := names.pop()):
         return []
     text = Text("on {node}, name the interface that reaches the others", node=names_of(nodes))
-    return [Help(text, shell.set_variable(variable, name))]
+    return [Help(text, Setting({variable: name}))]
 
 
 def _interfaces_of(nodes: list[Node]) -> Iterator[Evidence]:

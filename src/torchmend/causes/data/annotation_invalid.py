@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Torchmend
 from torchmend.model.text import Text
 
 CAUSE = Cause(
@@ -22,7 +23,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, read every label once"), "torchmend labels PATH --classes N"),
+    check=Check(Text("to check, read every label once"), Torchmend("labels", "PATH", "--classes", "N")),
     safety=Safety.RESULTS,
     look_alikes=("label-out-of-range",),
     sources=("ultralytics/data/utils.py", "pycocotools/coco.py"),

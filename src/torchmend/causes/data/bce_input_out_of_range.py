@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -60,7 +60,7 @@ CAUSE = Cause(
     ),
     fix=(Help(Text("give the raw scores to `BCEWithLogitsLoss`, with no sigmoid before it")),),
     wrong_fix=Text("clamping hides NaN only until the next step"),
-    check=Help(Text("to check, print `min()`, `max()` and `isnan().any()` of the input and the target")),
+    check=Check(Text("to check, print `min()`, `max()` and `isnan().any()` of the input and the target")),
     safety=Safety.RESULTS,
     look_alikes=("non-finite-values", "label-out-of-range"),
     sources=("aten/src/ATen/native/cuda/Loss.cu", "aten/src/ATen/native/Loss.cpp"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -68,7 +68,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("`strict=False` silences the error, and leaves the unmatched layers random"),
-    check=Help(
+    check=Check(
         Text("to check, compare the keys and shapes of the checkpoint with those of `model.state_dict()`")
     ),
     safety=Safety.RESULTS,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Torchmend
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -32,7 +33,7 @@ CAUSE = Cause(
     ),
     seen=("| Class | IoU | Acc |\n| background | 100.0 | 100.0 |\n| crack | nan | nan |",),
     fix=(Help(Text("map the foreground to 1 in the masks")),),
-    check=Help(Text("to check, read every label once"), "torchmend labels PATH --classes N"),
+    check=Check(Text("to check, read every label once"), Torchmend("labels", "PATH", "--classes", "N")),
     safety=Safety.RESULTS,
     look_alikes=("label-out-of-range",),
     sources=("torch/nn/modules/loss.py",),

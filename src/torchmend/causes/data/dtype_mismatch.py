@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -101,7 +101,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, print the `.dtype` of each tensor in the failing line")),
+    check=Check(Text("to check, print the `.dtype` of each tensor in the failing line")),
     safety=Safety.RESULTS,
     look_alikes=("tensors-on-different-devices", "unsupported-precision"),
     sources=("ATen/Dispatch.h", "aten/src/ATen/native/Convolution.cpp"),

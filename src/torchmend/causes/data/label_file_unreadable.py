@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Torchmend
 from torchmend.model.text import Text
 
 CAUSE = Cause(
@@ -15,7 +16,7 @@ CAUSE = Cause(
     ),
     seen=(),
     fix=(Help(Text("copy or export these files again, or take their samples out of the data set")),),
-    check=Help(Text("to check, read every label once"), "torchmend labels PATH --classes N"),
+    check=Check(Text("to check, read every label once"), Torchmend("labels", "PATH", "--classes", "N")),
     wrong_fix=Text("`LOAD_TRUNCATED_IMAGES` hides the error, and the lost part of a mask becomes class 0"),
     safety=Safety.RESULTS,
     look_alikes=("mask-format-mismatch",),

@@ -8,8 +8,9 @@ from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.data.index_out_of_range import CPU_INDEX, KERNEL_INDEX
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Torchmend
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -89,9 +90,9 @@ def _by_config(case: Case) -> Iterator[Help]:
     for framework, names_config, path in _FRAMEWORKS:
         if case.first(framework):
             config = next(filter(None, (hit.quoted(path) for hit in case.hits(names_config))), "FILE")
-            yield Help(
+            yield Check(
                 Text("in the project's folder, compare the label files with the config that you train with"),
-                "torchmend check . --config " + config.replace("\\", "/"),
+                Torchmend("check", "--config", config.replace("\\", "/")),
             )
             return
 
@@ -126,10 +127,13 @@ CAUSE = Cause(
                 "neighbour"
             )
         ),
-        Help(Text("for masks, YOLO or COCO, find the files at fault"), "torchmend labels PATH --classes N"),
+        Check(
+            Text("for masks, YOLO or COCO, find the files at fault"),
+            Torchmend("labels", "PATH", "--classes", "N"),
+        ),
     ),
     wrong_fix=Text("clamping the labels stops the crash, and trains on wrong ones"),
-    check=Help(
+    check=Check(
         Text(
             "to check, print `target.unique()` before the loss, and compare it with the model's number of "
             "classes"

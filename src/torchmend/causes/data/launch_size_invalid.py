@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -72,7 +72,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(
+    check=Check(
         Text("to check, print the shapes in the failing call, and try half the batch and half the resolution")
     ),
     safety=Safety.SAFE,

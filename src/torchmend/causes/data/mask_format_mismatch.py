@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.data.shape_mismatch import SPATIAL_TARGET
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Torchmend
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -42,7 +43,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("converting colours to grey gives brightness values, not class numbers"),
-    check=Help(Text("to check, read every label once"), "torchmend labels PATH --classes N"),
+    check=Check(Text("to check, read every label once"), Torchmend("labels", "PATH", "--classes", "N")),
     safety=Safety.RESULTS,
     look_alikes=("shape-mismatch", "label-out-of-range"),
     sources=("aten/src/ATen/native/LossNLL2d.cpp",),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -101,7 +101,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("a `reshape` that only makes the numbers agree scrambles the data"),
-    check=Help(Text("to check, print the `.shape` of each tensor in the failing line")),
+    check=Check(Text("to check, print the `.shape` of each tensor in the failing line")),
     safety=Safety.RESULTS,
     look_alikes=("batch-split-mismatch", "checkpoint-mismatch", "mask-format-mismatch"),
     sources=(

@@ -10,7 +10,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.data.shape_mismatch import WRONG_SHAPE
 from torchmend.causes.devices.device_index_out_of_range import CHUNKED_SCATTER, NO_SUCH_DEVICE
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -126,7 +126,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, print the batch's first dimension at the start of `forward`")),
+    check=Check(Text("to check, print the batch's first dimension at the start of `forward`")),
     safety=Safety.RESULTS,
     look_alikes=("device-index-out-of-range", "shape-mismatch"),
     visible_in="source",

@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.devices.device_index_out_of_range import NO_SUCH_DEVICE
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -37,9 +38,9 @@ CAUSE = Cause(
         "RuntimeError: Attempting to deserialize object on CUDA device 3 but torch.cuda.device_count() is 2.",
     ),
     fix=(Help(Text('load it with `torch.load(path, map_location="cpu")`, and move the model afterwards')),),
-    check=Help(
+    check=Check(
         Text("to check, count the cards that torch sees"),
-        'python -c "import torch; print(torch.cuda.device_count())"',
+        Python("-c", "import torch; print(torch.cuda.device_count())"),
     ),
     safety=Safety.SAFE,
     look_alikes=("device-index-out-of-range", "cpu-only-torch", "driver-unavailable"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -55,7 +55,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, run with `num_workers=0`")),
+    check=Check(Text("to check, run with `num_workers=0`")),
     safety=Safety.SAFE,
     look_alikes=("driver-unavailable",),
     sources=("torch/cuda/__init__.py", "libcudart"),

@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -78,9 +79,9 @@ CAUSE = Cause(
         ),
         Help(Text("look for a line in the code that sets `CUDA_VISIBLE_DEVICES`: it overrides yours")),
     ),
-    check=Help(
+    check=Check(
         Text("to check, count the cards that torch sees"),
-        'python -c "import torch; print(torch.cuda.device_count())"',
+        Python("-c", "import torch; print(torch.cuda.device_count())"),
     ),
     safety=Safety.RESULTS,
     look_alikes=("batch-split-mismatch", "checkpoint-device-missing", "duplicate-gpu-rank"),

@@ -8,7 +8,7 @@ from torchmend.causes import hints
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.memory import gpu_out_of_memory as memory
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -93,7 +93,7 @@ CAUSE = Cause(
         ),
         Help(Text("an administrator can allow sharing"), "sudo nvidia-smi --compute-mode=DEFAULT"),
     ),
-    check=Help(
+    check=Check(
         Text("to check, see each card's mode and what runs on it"),
         "nvidia-smi --query --display=COMPUTE,PIDS",
     ),

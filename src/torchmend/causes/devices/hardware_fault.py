@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -67,7 +67,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("a smaller batch may delay it, but the fault is not in the code"),
-    check=Help(Text("to check, read the driver's own errors"), "sudo dmesg | grep -i xid"),
+    check=Check(Text("to check, read the driver's own errors"), "sudo dmesg | grep -i xid"),
     safety=Safety.MACHINE,
     look_alikes=("driver-unavailable", "gpu-out-of-memory"),
     explains=("driver-unavailable", "gpu-busy", "collective-mismatch"),

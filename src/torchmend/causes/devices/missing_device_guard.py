@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -83,7 +83,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(
+    check=Check(
         Text(
             "to check, run on the second card alone as `cuda:0`, with `CUDA_VISIBLE_DEVICES=1`; if that "
             "works and `cuda:1` fails, the guard is missing"

@@ -8,7 +8,7 @@ from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.devices.missing_device_guard import TRITON_POINTER
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -99,7 +99,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("a bare `.cuda()` means the current card, and fails again on several"),
-    check=Help(Text("to check, print the `.device` of each tensor in the failing line")),
+    check=Check(Text("to check, print the `.device` of each tensor in the failing line")),
     safety=Safety.SAFE,
     look_alikes=("dtype-mismatch", "missing-device-guard"),
     explains=("dtype-mismatch",),

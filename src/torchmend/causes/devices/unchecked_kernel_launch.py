@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -31,7 +31,7 @@ CAUSE = Cause(
     ),
     seen=(),
     fix=(Help(Text("put `AT_CUDA_CHECK(cudaGetLastError());` after each `<<<...>>>` launch, and rebuild")),),
-    check=Help(
+    check=Check(
         Text(
             "to check, run again with `CUDA_LAUNCH_BLOCKING=1`: the traceback should now end in the extension"
         )

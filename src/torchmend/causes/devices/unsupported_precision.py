@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -70,9 +71,9 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("no driver, toolkit or torch release adds this to the card"),
-    check=Help(
+    check=Check(
         Text("to check, print the card's compute capability"),
-        'python -c "import torch; print(torch.cuda.get_device_capability())"',
+        Python("-c", "import torch; print(torch.cuda.get_device_capability())"),
     ),
     safety=Safety.RESULTS,
     look_alikes=("dtype-mismatch", "gpu-older-than-torch"),

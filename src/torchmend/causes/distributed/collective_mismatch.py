@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -75,7 +75,7 @@ CAUSE = Cause(
         Help(Text("if one rank has long work of its own, raise `timeout` in `init_process_group`")),
     ),
     wrong_fix=Text("a longer timeout only delays the error when a rank never arrives"),
-    check=Help(Text("to see each rank's collective, run again with `TORCH_DISTRIBUTED_DEBUG=DETAIL`")),
+    check=Check(Text("to see each rank's collective, run again with `TORCH_DISTRIBUTED_DEBUG=DETAIL`")),
     safety=Safety.RESULTS,
     look_alikes=("nccl-p2p", "nccl-network", "ddp-unused-parameters"),
     sources=(

@@ -7,7 +7,7 @@ import re
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -39,7 +39,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(
+    check=Check(
         Text("to check, print `torch.cuda.current_device()` and `torch.cuda.device_count()` in each rank")
     ),
     safety=Safety.SAFE,

@@ -6,7 +6,7 @@ from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.distributed import nodes_differ
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -85,7 +85,7 @@ CAUSE = Cause(
         Help(Text("if InfiniBand is at fault, `NCCL_IB_DISABLE=1` gets the job running, more slowly")),
         symptoms.TRY_CLUSTER,
     ),
-    check=Help(
+    check=Check(
         Text(
             "to check, run with `NCCL_DEBUG=INFO`, and compare the interfaces in its `NET/` lines with these"
         ),

@@ -6,7 +6,7 @@ from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.distributed.collective_mismatch import FIRST_COLLECTIVE
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -71,7 +71,7 @@ CAUSE = Cause(
         ),
         Help(Text("for good, update the driver, and have ACS or the IOMMU turned off in the firmware")),
     ),
-    check=Help(Text("to check, see which pairs of cards claim a direct link"), "nvidia-smi topo -p2p r"),
+    check=Check(Text("to check, see which pairs of cards claim a direct link"), "nvidia-smi topo -p2p r"),
     safety=Safety.SAFE,
     look_alikes=("collective-mismatch", "nccl-network"),
     sources=("libnccl", "libcudart"),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import SURE, Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -29,9 +30,9 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("installing NCCL separately does not add it to torch"),
-    check=Help(
+    check=Check(
         Text("to check, ask torch"),
-        'python -c "import torch.distributed as d; print(d.is_nccl_available(), d.is_gloo_available())"',
+        Python("-c", "import torch.distributed as d; print(d.is_nccl_available(), d.is_gloo_available())"),
     ),
     safety=Safety.SAFE,
     look_alikes=("cpu-only-torch",),

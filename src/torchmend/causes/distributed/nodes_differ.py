@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -48,9 +49,9 @@ CAUSE = Cause(
         Help(Text("use one container image, or one environment on a shared disk, for all the nodes")),
         symptoms.TRY_CLUSTER,
     ),
-    check=Help(
+    check=Check(
         Text("to check, compare this on every node"),
-        'python -c "import torch; print(torch.__version__, torch.cuda.nccl.version())"',
+        Python("-c", "import torch; print(torch.__version__, torch.cuda.nccl.version())"),
     ),
     safety=Safety.ENVIRONMENT,
     look_alikes=("nccl-network", "collective-mismatch"),

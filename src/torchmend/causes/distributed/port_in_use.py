@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -53,7 +53,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, see which process holds the port"), "ss -ltnp"),
+    check=Check(Text("to check, see which process holds the port"), "ss -ltnp"),
     safety=Safety.SAFE,
     look_alikes=("rendezvous-unreachable",),
     explains=("rendezvous-unreachable",),

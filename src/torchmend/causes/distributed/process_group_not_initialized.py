@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -64,7 +64,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to check, print `torch.distributed.is_initialized()` before the failing line")),
+    check=Check(Text("to check, print `torch.distributed.is_initialized()` before the failing line")),
     safety=Safety.SAFE,
     look_alikes=("nccl-unavailable",),
     sources=("torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py"),

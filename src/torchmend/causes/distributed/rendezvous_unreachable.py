@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -90,7 +90,7 @@ CAUSE = Cause(
         Help(Text("give each node its own `--node_rank`, and the same `--nnodes`")),
         symptoms.TRY_CLUSTER,
     ),
-    check=Help(
+    check=Check(
         Text("to check, connect from another node while the first one waits"),
         "nc -zv MASTER_ADDR MASTER_PORT",
     ),

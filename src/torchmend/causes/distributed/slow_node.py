@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.text import Text
 
 CAUSE = Cause(
@@ -15,7 +15,7 @@ CAUSE = Cause(
     ),
     seen=(),
     fix=(Help(Text("leave the node out, as with Slurm's `--exclude`, and tell its administrator")),),
-    check=Help(
+    check=Check(
         Text("to check, run `torchmend cluster` again on the same nodes: a busy moment does not repeat")
     ),
     safety=Safety.SAFE,

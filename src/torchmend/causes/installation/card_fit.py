@@ -9,7 +9,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead
 from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, Fit, Verdict
 from torchmend.model.facts import Certainty, Gpu
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -21,7 +21,7 @@ UNSUPPORTED = Sign(
     r"following list shows the ccs this version of pytorch was built for",
     r"does not include kernels for this gpu",
 )
-ASK_FOR_CARD = Help(
+ASK_FOR_CARD = Check(
     Text("the log does not name the card; find it with this, then run again with `--gpu NAME`"),
     "nvidia-smi --query-gpu=name,driver_version --format=csv",
 )
@@ -105,7 +105,7 @@ def headline(case: Case, gpu: Gpu, usual: Text) -> Text:
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if case.verdicts:
-        yield from install.torch_help(case.facts)
+        yield from install.torch_help(case, case.facts)
     else:
         yield ASK_FOR_CARD
         yield from lead.cause.fix

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Setting
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -42,7 +42,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
             )
         )
     else:
-        yield Help(CAUSE.fix[0].text, shell.set_variable("FORCE_CUDA", "1", case.facts.system))
+        yield Help(CAUSE.fix[0].text, Setting({"FORCE_CUDA": "1"}))
         yield install.REBUILD
 
 

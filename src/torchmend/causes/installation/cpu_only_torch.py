@@ -51,7 +51,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if case.facts.system == "macos":
         yield Help(Text("macOS has no CUDA, so change the code to use the `mps` or `cpu` device"))
     else:
-        yield from install.torch_help(replace(case.facts, torch_backend=None))
+        yield from install.torch_help(case, replace(case.facts, torch_backend=None))
         yield CAUSE.fix[1]
 
 

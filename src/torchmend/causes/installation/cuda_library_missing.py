@@ -6,8 +6,9 @@ from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation.toolkit_torch_mismatch import OTHER_LIBRARY
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Pip
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -81,7 +82,7 @@ CAUSE = Cause(
     wrong_fix=Text(
         "a link from another major version to the missing name loads, and then fails in stranger ways"
     ),
-    check=Help(Text("to check, list the packages whose needs are not met"), "python -m pip check"),
+    check=Check(Text("to check, list the packages whose needs are not met"), Pip("check")),
     safety=Safety.ENVIRONMENT,
     look_alikes=("cuda-library-shadowed", "toolkit-torch-mismatch", "driver-unavailable"),
     explains=("extension-not-built",),

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Setting
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -48,10 +49,10 @@ CAUSE = Cause(
             Text(
                 "run again without `LD_LIBRARY_PATH`; if that works, remove the CUDA folders from it for good"
             ),
-            "unset LD_LIBRARY_PATH",
+            Setting({"LD_LIBRARY_PATH": None}),
         ),
     ),
-    check=Help(
+    check=Check(
         Text("to check, see which copies the loader takes"),
         'LD_DEBUG=libs python -c "import torch" 2>&1 | grep "calling init.*lib\\(cu\\|nv\\|nccl\\)"',
     ),

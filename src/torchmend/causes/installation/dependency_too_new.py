@@ -9,9 +9,9 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import removed_names
 from torchmend.knowledge.cuda.builds import CONDA_MKL, FAMILY
-from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Install
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
@@ -66,7 +66,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     elif sign is MKL:
         yield Help(
             Text("go back to an MKL that still has the symbol"),
-            shell.command("conda", "install", CONDA_MKL),
+            Install(conda=(CONDA_MKL,)),
         )
     elif sign is EXECUTABLE_STACK:
         yield Help(Text("use a newer torch, or run in a container of an older Linux"))

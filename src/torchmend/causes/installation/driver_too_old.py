@@ -98,7 +98,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     else:
         yield CAUSE.fix[0]
     if choice.driver_of(facts) and not (lead.hit and lead.hit.sign in (PTX_TOO_NEW, BAD_IMAGE)):
-        yield from install.torch_help(facts)
+        yield from install.torch_help(case, facts)
 
 
 CAUSE = Cause(

@@ -10,7 +10,7 @@ from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.devices.gpu_busy import BUSY
 from torchmend.causes.installation.driver_too_old import INSUFFICIENT, TOO_OLD
 from torchmend.model.facts import Trust
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -95,7 +95,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("reinstalling torch or the CUDA toolkit will not help while `nvidia-smi` fails"),
-    check=Help(Text("to check, this should list the cards"), "nvidia-smi -L"),
+    check=Check(Text("to check, this should list the cards"), "nvidia-smi -L"),
     safety=Safety.MACHINE,
     look_alikes=("driver-too-old", "cpu-only-torch", "device-index-out-of-range", "hardware-fault"),
     explains=(

@@ -6,8 +6,9 @@ import re
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Rebuild
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -82,12 +83,12 @@ CAUSE = Cause(
                 "build it in place, from the folder that holds its `setup.py`, and read the build's output "
                 "for errors"
             ),
-            "python setup.py build_ext --inplace",
+            Rebuild(in_place=True),
         ),
         Help(Text("if it is already installed, start Python outside its source folder")),
     ),
     wrong_fix=Text("a package of the same name on PyPI is most likely someone else's"),
-    check=Help(
+    check=Check(
         Text("to check, look for a `.so` or `.pyd` file of that name, with your Python's version in it")
     ),
     safety=Safety.SAFE,

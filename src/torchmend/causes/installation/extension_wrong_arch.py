@@ -12,9 +12,9 @@ from torchmend.causes.installation import card_fit
 from torchmend.causes.memory.gpu_out_of_memory import EXHAUSTED, asks_too_much
 from torchmend.knowledge.cuda.arch_lists import arch_list, toolkit_of
 from torchmend.knowledge.cuda.compatibility import Fit
-from torchmend.model import shell
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Setting
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -74,7 +74,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield CAUSE.fix[0]
     cards = [gpu.arch for gpu in case.verdicts if gpu.arch]
     if targets := arch_list(cards, toolkit_of(case.facts), case.facts.torch):
-        variable = shell.set_variable("TORCH_CUDA_ARCH_LIST", targets, case.facts.system)
+        variable = Setting({"TORCH_CUDA_ARCH_LIST": targets})
         yield Help(Text("name your cards for the build"), variable)
     else:
         yield card_fit.ASK_FOR_CARD
@@ -103,7 +103,7 @@ CAUSE = Cause(
         install.REBUILD,
     ),
     wrong_fix=Text("reinstalling torch does not rebuild an extension"),
-    check=Help(
+    check=Check(
         Text("to check, list the architectures in the extension's binary"),
         "cuobjdump --list-elf --list-ptx EXTENSION.so",
     ),

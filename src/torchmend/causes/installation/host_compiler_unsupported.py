@@ -8,8 +8,9 @@ from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.knowledge.cuda import toolkits
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Setting
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -80,7 +81,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     elif hit and hit.sign is TOO_NEW and (limit := _limit(case, hit)):
         yield Help(
             Text("install gcc {limit}, and build with it", limit=limit),
-            f"export CC=gcc-{int(limit)} CXX=g++-{int(limit)}",
+            Setting({"CC": f"gcc-{int(limit)}", "CXX": f"g++-{int(limit)}"}),
         )
 
 
@@ -98,7 +99,7 @@ CAUSE = Cause(
     ),
     fix=(Help(Text("install a compiler that both accept, and name it in `CC` and `CXX`")),),
     wrong_fix=Text("`-allow-unsupported-compiler` hides the check, and the build often fails later"),
-    check=Help(Text("to check, ask the compiler for its version"), "g++ --version"),
+    check=Check(Text("to check, ask the compiler for its version"), "g++ --version"),
     safety=Safety.ENVIRONMENT,
     look_alikes=("removed-torch-api", "toolkit-torch-mismatch"),
     explains=("extension-not-built",),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -29,7 +29,7 @@ CAUSE = Cause(
         "1027\nIndentationError: unexpected indent",
     ),
     fix=(Help(Text("reinstall the package with `--force-reinstall`, and fix what the edit worked around")),),
-    check=Help(Text("to check, compare the package's files with the hashes in its `RECORD` file")),
+    check=Check(Text("to check, compare the package's files with the hashes in its `RECORD` file")),
     safety=Safety.ENVIRONMENT,
     visible_in="machine",
     sources=("RECORD",),

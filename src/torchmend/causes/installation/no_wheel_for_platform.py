@@ -10,8 +10,9 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda import builds
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Pip
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor, numbers
@@ -74,7 +75,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
     if lead.hit and (wanted := _wanted(lead.hit)) and case.facts.python and builds.of_release(wanted):
-        yield from install.torch_help(replace(case.facts, torch=wanted))
+        yield from install.torch_help(case, replace(case.facts, torch=wanted))
 
 
 CAUSE = Cause(
@@ -97,9 +98,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(
-        Text("to check, list the wheel tags that this Python accepts"), "python -m pip debug --verbose"
-    ),
+    check=Check(Text("to check, list the wheel tags that this Python accepts"), Pip("debug", "--verbose")),
     safety=Safety.ENVIRONMENT,
     visible_in="build",
     sources=("pip", "conda", "torchmend/knowledge/tables/builds.csv"),

@@ -9,9 +9,9 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.installation import rejected_arch
 from torchmend.knowledge.cuda import toolkits
-from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import Setting
 from torchmend.model.text import Text
 
 
@@ -38,7 +38,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
             Text(
                 "or, with nvcc 11.0 or later, build for sm_80, whose code also runs on sm_{arch}", arch=arch
             ),
-            shell.set_variable("TORCH_CUDA_ARCH_LIST", "8.0", case.facts.system),
+            Setting({"TORCH_CUDA_ARCH_LIST": "8.0"}),
         )
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
+from torchmend.model.remedies import Python
 from torchmend.model.text import Text
 
 CAUSE = Cause(
@@ -15,9 +16,9 @@ CAUSE = Cause(
     ),
     seen=(),
     fix=(Help(Text("remove every copy with both pip and conda, then install one")),),
-    check=Help(
+    check=Check(
         Text("to check, see which torch Python imports"),
-        'python -c "import torch; print(torch.__version__, torch.__file__)"',
+        Python("-c", "import torch; print(torch.__version__, torch.__file__)"),
     ),
     safety=Safety.ENVIRONMENT,
     look_alikes=("installed-package-edited", "extension-abi-mismatch"),

@@ -9,6 +9,7 @@ from torchmend.model import shell
 from torchmend.model.findings import Help
 from torchmend.model.labels import OUT_OF_RANGE, Flaw, Source, Survey
 from torchmend.model.recode import Recode
+from torchmend.model.remedies import Torchmend
 from torchmend.model.text import Text
 
 _LISTED = 32  # values or colours in a suggested mapping
@@ -79,7 +80,7 @@ def recipe(survey: Survey) -> Recipe | None:
     return None
 
 
-def command(source: Source, *more: str) -> str:
+def command(source: Source, *more: str) -> Torchmend:
     scheme = source.scheme
     words = [shell.operand(source.path), "--classes", str(scheme.classes)]
     if source.kind == "masks":
@@ -93,7 +94,7 @@ def command(source: Source, *more: str) -> str:
             words += ["--suffix", source.suffix]
         words += ["--images", source.images] if source.images else []
     words += ["--raw-ids"] * scheme.raw_ids
-    return shell.local_command("torchmend", "labels", *words, *more)
+    return Torchmend("labels", *words, *more)
 
 
 def repair_help(survey: Survey, folder: str) -> tuple[Help, ...]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from torchmend.causes.live import places
 from torchmend.causes.live.common import event_finding, location
 from torchmend.causes.live.places import collective_in, where, who
-from torchmend.model.findings import Confidence, Evidence, Finding, Help
+from torchmend.model.findings import Check, Confidence, Evidence, Finding, Help
 from torchmend.model.run import Process
 from torchmend.model.text import Text, spans
 
@@ -23,7 +23,7 @@ _WAIT_LONGER = Help(Text("if the pause is expected, raise `--hang-timeout`"))
 _STALE_LOCK = Help(
     Text("an interrupted build leaves a file called `lock` under `~/.cache/torch_extensions`; delete it")
 )
-_NO_WORKERS = Help(Text("to see whether the dataset or its workers are at fault, run with `num_workers=0`"))
+_NO_WORKERS = Check(Text("to see whether the dataset or its workers are at fault, run with `num_workers=0`"))
 
 
 def _grouped(processes: Sequence[Process]) -> list[list[Process]]:

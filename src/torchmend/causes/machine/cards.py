@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from torchmend.causes.machine.common import PROBED, Seen, cards_given, finding, in_scope, joined
-from torchmend.model import shell
 from torchmend.model.facts import Trust
-from torchmend.model.findings import Evidence, Finding, Help
+from torchmend.model.findings import Check, Evidence, Finding, Help
 from torchmend.model.machine import Driver, Machine
+from torchmend.model.remedies import Setting
 from torchmend.model.text import Text, spans
 
 _SMALL_SHM = 256 << 20  # four times Docker's default, and less than a few prefetched batches of images
-_KERNEL_LOG = Help(Text("look for the driver's own errors"), "sudo dmesg | grep -E 'NVRM|Xid'")
+_KERNEL_LOG = Check(Text("look for the driver's own errors"), "sudo dmesg | grep -E 'NVRM|Xid'")
 _PASS_CARDS = Help(Text("start the container with `--gpus all` (Docker) or `--nv` (Apptainer)"))
 _TROUBLE = {
     "hung": Text("the driver does not answer"),
@@ -123,7 +123,7 @@ def card_findings(machine: Machine) -> Iterator[Finding]:
                 index=index,
                 count=card.ecc_errors,
             )
-            counters = Help(
+            counters = Check(
                 Text("read the counters; a reset retires the bad memory"), f"nvidia-smi -q -d ECC -i {index}"
             )
             yield finding("hardware-fault", message, severity="warning", confidence="likely", help=[counters])
@@ -179,7 +179,7 @@ def _visibility(machine: Machine, driver: Driver) -> Iterator[Finding]:
         help=[
             Help(
                 Text("name cards that exist, counting from 0"),
-                shell.set_variable("CUDA_VISIBLE_DEVICES", numbers, machine.facts.system),
+                Setting({"CUDA_VISIBLE_DEVICES": numbers}),
             )
         ],
     )

@@ -9,9 +9,9 @@ from torchmend.causes.machine.common import Seen, finding, torch_evidence
 from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.libraries.schema import within
-from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Companion, Machine
+from torchmend.model.remedies import Install
 from torchmend.model.text import Text
 from torchmend.model.versions import cuda_of_tag, major_minor, numbers
 
@@ -197,7 +197,7 @@ def _too_new_for_torch(machine: Machine) -> Iterator[Finding]:
             help=[
                 Help(
                     Text("go back to a {package} that has it", package="MKL"),
-                    shell.command("conda", "install", builds.CONDA_MKL),
+                    Install(conda=(builds.CONDA_MKL,)),
                 )
             ],
         )

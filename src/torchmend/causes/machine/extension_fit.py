@@ -23,9 +23,9 @@ from torchmend.causes.machine.companions import companion_findings, companion_he
 from torchmend.knowledge.cuda import shared_objects, toolkits
 from torchmend.knowledge.cuda.arch_lists import arch_list, toolkit_of
 from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, Fit, code_fit, judge_torch, sass_and_ptx
-from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Extension, Machine
+from torchmend.model.remedies import Setting
 from torchmend.model.text import Text, some
 from torchmend.model.versions import major_minor, numbers
 
@@ -84,7 +84,7 @@ def _rebuild(machine: Machine, one: Extension) -> Iterator[Help]:
                 "name the cards to compile for, and remove any `-gencode` or `-arch` flag from the build "
                 "script"
             ),
-            shell.set_variable("TORCH_CUDA_ARCH_LIST", targets, machine.facts.system),
+            Setting({"TORCH_CUDA_ARCH_LIST": targets}),
         )
     yield REBUILD
     if one.place == "package":
@@ -282,7 +282,7 @@ def _without_gpu_code(machine: Machine, one: Extension) -> Iterator[Finding]:
                     else [
                         Help(
                             Text("many setup scripts need this to compile their kernels"),
-                            shell.set_variable("FORCE_CUDA", "1", machine.facts.system),
+                            Setting({"FORCE_CUDA": "1"}),
                         )
                     ]
                 ),

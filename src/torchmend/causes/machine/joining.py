@@ -53,8 +53,8 @@ def _enriched(logged: Finding, observed: Finding) -> Finding:
         return logged
     origin = str(observed.location) if observed.location else Text("probed")
     evidence = (*logged.evidence, Evidence(observed.message, origin), *observed.evidence)
-    commands = {step.command for step in observed.help if step.command}
-    help_ = (*observed.help, *(step for step in logged.help if step.command not in commands))
+    actions = {step.action for step in observed.help if step.action}
+    help_ = (*observed.help, *(step for step in logged.help if step.action not in actions))
     return replace(logged, evidence=tuple(dict.fromkeys(evidence)), help=tuple(dict.fromkeys(help_)))
 
 

@@ -20,10 +20,10 @@ from torchmend.causes.machine.common import (
 from torchmend.knowledge.cuda import toolkits
 from torchmend.knowledge.cuda.arch_lists import target_for
 from torchmend.knowledge.cuda.toolkits import Toolkit
-from torchmend.model import shell
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Machine
+from torchmend.model.remedies import Setting
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
@@ -87,7 +87,7 @@ def _unknown_cards(machine: Machine, kit: Toolkit, said: Evidence) -> Iterator[F
         ]
         relative = target_for(arch, kit, machine.facts.torch)
         if not relative.by_ptx:
-            command = shell.set_variable("TORCH_CUDA_ARCH_LIST", str(relative), machine.facts.system)
+            command = Setting({"TORCH_CUDA_ARCH_LIST": str(relative)})
             help_.insert(
                 0, Help(Text("compile for sm_{arch}, which this card also runs", arch=relative.arch), command)
             )
@@ -111,10 +111,6 @@ def _host_compiler(machine: Machine, kit: Toolkit, said: Evidence) -> Iterator[F
             help=[Help(Text("install gcc and g++ {newest} or older", newest=kit.max_gcc))],
         )
     elif compiler and compiler.family == "gcc" and numbers(compiler.version or "")[:1] > (kit.max_gcc,):
-        select = [
-            shell.set_variable(name, f"{program}-{kit.max_gcc}")
-            for name, program in (("CC", "gcc"), ("CXX", "g++"))
-        ]
         yield finding(
             "host-compiler-unsupported",
             Text(
@@ -129,7 +125,7 @@ def _host_compiler(machine: Machine, kit: Toolkit, said: Evidence) -> Iterator[F
             help=[
                 Help(
                     Text("install gcc and g++ {newest}, and select them", newest=kit.max_gcc),
-                    "; ".join(select),
+                    Setting({"CC": f"gcc-{kit.max_gcc}", "CXX": f"g++-{kit.max_gcc}"}),
                 )
             ],
         )

@@ -17,9 +17,9 @@ from torchmend.causes.machine.common import (
 )
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.cuda.compatibility import Fit, judge_torch
-from torchmend.model import shell
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Machine, Shadow, Torch
+from torchmend.model.remedies import Pip, Setting
 from torchmend.model.text import Text, some
 
 _MOST_RELATED = 20
@@ -127,7 +127,7 @@ def file_findings(machine: Machine) -> Iterator[Finding]:
 
 def _two_torches(torch: Torch, again: Help) -> Iterator[Finding]:
     """A venv that overrides its base's torch does so on purpose. The reverse is a surprise."""
-    remove = "python -m pip uninstall torch"
+    remove = Pip("uninstall", "torch")
     hidden = next((one for one in torch.hidden if one.in_environment), None)
     if hidden and not torch.copy.in_environment:
         yield finding(
@@ -230,7 +230,7 @@ def _shadowed(machine: Machine, shadows: list[Shadow]) -> Finding:
                     folder=folder_of(first.loaded),
                     variable=first.variable,
                 ),
-                shell.command("unset", first.variable),
+                Setting({first.variable: None}),
             )
         ],
     )

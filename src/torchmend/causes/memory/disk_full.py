@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -56,7 +56,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("the file that was being written is cut short, so do not resume from it"),
-    check=Help(Text("to check, see the free space"), "df -h . ~ /tmp"),
+    check=Check(Text("to check, see the free space"), "df -h . ~ /tmp"),
     safety=Safety.SAFE,
     look_alikes=("shared-memory-too-small",),
     sources=("caffe2/serialize/inline_container.cc",),

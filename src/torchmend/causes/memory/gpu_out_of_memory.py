@@ -6,7 +6,7 @@ from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.memory.gpu_figures import Figures, figures_of
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -156,7 +156,7 @@ CAUSE = Cause(
         "`torch.cuda.empty_cache()` frees nothing that is in use, and a second card does not add to the "
         "first one's memory"
     ),
-    check=Help(
+    check=Check(
         Text("to check, watch the card's memory while the run starts"),
         "nvidia-smi --query-gpu=index,memory.used,memory.total --format=csv --loop=1",
     ),

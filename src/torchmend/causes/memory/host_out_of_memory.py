@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -110,7 +110,7 @@ CAUSE = Cause(
         Help(Text("raise the memory limit of the job or the container, or add swap")),
     ),
     wrong_fix=Text("this is not the GPU's memory, so a larger card will not help"),
-    check=Help(
+    check=Check(
         Text("to check, watch the machine's memory during the run; on Linux, `dmesg` records each kill")
     ),
     safety=Safety.SAFE,

@@ -7,7 +7,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
 from torchmend.causes.memory import disk_full
 from torchmend.causes.memory.host_out_of_memory import WORKER_GONE
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -75,7 +75,7 @@ CAUSE = Cause(
         ),
         Help(Text("if you cannot, set `num_workers=0`, and `NCCL_SHM_DISABLE=1` for several cards")),
     ),
-    check=Help(Text("to check, see its size"), "df -h /dev/shm"),
+    check=Check(Text("to check, see its size"), "df -h /dev/shm"),
     safety=Safety.SAFE,
     look_alikes=("host-out-of-memory", "disk-full"),
     explains=("disk-full", "nccl-network"),

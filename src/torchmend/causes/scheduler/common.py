@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.text import Text
 
@@ -10,7 +10,7 @@ SLURM_SOURCE = "slurm/src/slurmd/slurmstepd/req.c"
 RESUME = Help(
     Text("save checkpoints as the run goes, and make the script resume from the latest one when it starts")
 )
-ASK_SCHEDULER = Help(Text("to check, read the scheduler's own record of the job"))
+ASK_SCHEDULER = Check(Text("to check, read the scheduler's own record of the job"))
 NOT_MEMORY = Text("the `Killed` and SIGTERM lines come from the scheduler, so more memory will not help")
 
 
@@ -22,4 +22,4 @@ def slurm_record(hit: Hit | None) -> list[Help]:
     """The command that shows how the job ended, if the log gives its number."""
     job = hit and is_slurm(hit) and hit.quoted(r"\b(?:job|step) (?:allocation )?(\d{1,12})\b")
     command = f"sacct --jobs {job} --format JobID,State%30,Elapsed,Timelimit,MaxRSS,NodeList"
-    return [Help(Text("see how Slurm recorded the job's end"), command)] if job else []
+    return [Check(Text("see how Slurm recorded the job's end"), command)] if job else []

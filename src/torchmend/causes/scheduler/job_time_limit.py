@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.scheduler import common
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -53,7 +53,7 @@ CAUSE = Cause(
         common.RESUME,
     ),
     wrong_fix=common.NOT_MEMORY,
-    check=Help(
+    check=Check(
         Text("to check that it had not hung, compare the time of the last step with that of the job's end")
     ),
     safety=Safety.SAFE,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
 from torchmend.causes.scheduler import common
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -48,7 +48,7 @@ CAUSE = Cause(
         common.RESUME,
     ),
     wrong_fix=common.NOT_MEMORY,
-    check=Help(Text("to check, list the nodes that are down, with the reasons"), "sinfo --list-reasons"),
+    check=Check(Text("to check, list the nodes that are down, with the reasons"), "sinfo --list-reasons"),
     safety=Safety.SAFE,
     look_alikes=("hardware-fault", "nccl-network", "host-out-of-memory"),
     sources=(common.SLURM_SOURCE, "slurm/src/api/step_launch.c"),

@@ -16,6 +16,7 @@ from torchmend.causes.source.common import (
 from torchmend.knowledge.chunks import cards_for, fitted
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Evidence, Finding, Help
+from torchmend.model.remedies import EditSource
 from torchmend.model.source import Chunks, Source, TotalBatch
 from torchmend.model.text import Text, shorten
 
@@ -67,7 +68,7 @@ def _chunk_finding(chunks: Chunks, facts: Facts, faults: list[Text]) -> Finding:
         severity="warning" if chunks.doubt else "error",
         confidence="likely" if only_small or not chunks.batch_spot else "confirmed",
         notes=notes,
-        help=[Help(advice, "torchmend fix --unsafe"), *([] if sum(sizes) == chunks.batch else [_RESCALE])],
+        help=[Help(advice, EditSource(unsafe=True)), *([] if sum(sizes) == chunks.batch else [_RESCALE])],
     )
 
 

@@ -8,11 +8,12 @@ from dataclasses import replace
 from torchmend.causes.machine.common import Seen
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Evidence, Finding, Help
+from torchmend.model.remedies import EditSource, Torchmend
 from torchmend.model.source import Doubt, Source, Spot
 from torchmend.model.text import Text
 
-FIX = Help(Text("this prints the edit, and with `--apply` makes it"), "torchmend fix")
-PLAN = Help(Text("find the torch that suits both the machine and this code"), "torchmend plan")
+FIX = Help(Text("this prints the edit, and with `--apply` makes it"), EditSource())
+PLAN = Help(Text("find the torch that suits both the machine and this code"), Torchmend("plan"))
 UNUSED = Text("nothing in the program imports what this builds")
 OPTIONAL = Text("the program catches a failed build and goes on without these kernels, probably more slowly")
 _DOUBTS: dict[Doubt, Text] = {
@@ -39,7 +40,7 @@ def offering_portable(finding: Finding, source: Source) -> Finding:
     ):
         return finding
     text = Text("or put plain PyTorch in this extension's place, which is slower but needs no compiler")
-    return replace(finding, help=(*finding.help, Help(text, "torchmend fix --portable")))
+    return replace(finding, help=(*finding.help, Help(text, EditSource(portable=True))))
 
 
 def doubt_notes(doubt: Doubt | None) -> list[str]:

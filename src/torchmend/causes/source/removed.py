@@ -12,6 +12,7 @@ from torchmend.knowledge import wheels
 from torchmend.knowledge.libraries import all_libraries, cause_for, change_of, missing
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.findings import Confidence, Evidence, Finding, Help
+from torchmend.model.remedies import EditSource
 from torchmend.model.source import Mention, Source
 from torchmend.model.text import Text, some
 from torchmend.model.versions import major_minor
@@ -47,7 +48,7 @@ def _message(first: Mention, names: str) -> Text:
 def _help(mentions: Sequence[Mention], facts: Facts) -> Iterator[Help]:
     first, mends = mentions[0], [one.mend for one in mentions if one.mend]
     if risk := next((mend.risk for mend in mends if mend.risk), None):
-        yield Help(Text("this prints an edit, but {risk}", risk=risk), "torchmend fix --unsafe")
+        yield Help(Text("this prints an edit, but {risk}", risk=risk), EditSource(unsafe=True))
     elif mends:
         yield FIX
     if by_hand := [one for one in mentions if not one.mend]:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Help
+from torchmend.model.findings import Check, Help
 from torchmend.model.log import Traceback
+from torchmend.model.remedies import Torchmend
 from torchmend.model.text import Text
 
 
@@ -20,7 +21,7 @@ def advice(traceback: Traceback | None) -> Iterator[Help]:
         text = Text(
             "the Python that ran has no torch; activate the right environment, or see what to install"
         )
-        yield Help(text, "torchmend plan")
+        yield Help(text, Torchmend("plan"))
     elif missing:
         yield Help(
             Text(
@@ -51,7 +52,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Help(Text("to make a report that others can read, run again with `--format markdown`")),
+    check=Check(Text("to make a report that others can read, run again with `--format markdown`")),
     safety=Safety.SAFE,
     sources=("traceback",),
 )

@@ -1,0 +1,189 @@
+"""What a step of advice does, as a value. Each is written as a command here, and nowhere else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from torchmend.model import shell
+
+Installer = Literal["pip", "uv", "conda"]
+Words = tuple[str, ...]
+
+_TAKES_A_VALUE = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """Where the user will paste a command."""
+
+    system: str | None = None
+    python: str = "python"
+    installer: Installer = "pip"
+    repo: str | None = None  # as the user typed it
+    options: tuple[tuple[str, Words], ...] = ()  # for each of our commands, those that it takes over
+
+    def line(self, *words: str) -> str:
+        """A snapshot's interpreter may start with `~/`, which quotes would stop the shell from expanding."""
+        return " ".join(
+            "~/" + shell.quote(word[2:])
+            if word == self.python and word.startswith("~/")
+            else shell.quote(word, self.system)
+            for word in words
+        )
+
+    def pip(self, verb: str, *arguments: str) -> Words:
+        if self.installer != "uv":
+            return (self.python, "-m", "pip", verb, *arguments)
+        # uv otherwise takes each package from the first index that has it, at whatever version.
+        strategy = ("--index-strategy", "unsafe-best-match") if "--extra-index-url" in arguments else ()
+        return ("uv", "pip", verb, "--python", self.python, *arguments, *strategy)
+
+
+class Action(tuple[str, ...]):
+    """The words of a command that depends on the terminal."""
+
+    def __new__(cls, *words: str) -> Action:
+        return super().__new__(cls, words)
+
+    def __getnewargs__(self) -> Words:
+        return tuple(self)
+
+    def command(self, terminal: Terminal) -> str:
+        return terminal.line(*self)
+
+
+class Python(Action):
+    """The arguments of the user's interpreter."""
+
+    def command(self, terminal: Terminal) -> str:
+        return terminal.line(terminal.python, *self)
+
+
+class Pip(Action):
+    """The arguments of the user's installer. To install, use `Install`."""
+
+    def command(self, terminal: Terminal) -> str:
+        return terminal.line(*terminal.pip(*self))
+
+
+class Torchmend(Action):
+    """One of our commands. `check`, `plan` and `fix` are given the user's repository and options."""
+
+    def command(self, terminal: Terminal) -> str:
+        name, *words = self
+        if name in ("check", "plan", "fix") and (repo := terminal.repo or "." * (name == "check")):
+            words = [repo, *words, *dict(terminal.options).get(name, ())]
+        return shell.local_command("torchmend", name, *words)
+
+
+@dataclass(frozen=True)
+class Install:
+    """Changes the environment. With `python`, it first makes a new one of that Python, called `name`."""
+
+    kind: ClassVar = "install"
+    steps: tuple[Words, ...] = ()  # the arguments of each `pip install`
+    conda: Words = ()  # the arguments of a `conda install`, which comes first
+    python: str | None = None
+    name: str | None = None
+    arch_list: str | None = None  # the TORCH_CUDA_ARCH_LIST with which the last step compiles
+
+    @property
+    def packages(self) -> Words:
+        """The requirements, without the options."""
+        words = [word for step in (self.conda, *self.steps) for word in step]
+        pairs = zip(["", *words], words, strict=False)
+        return tuple(dict.fromkeys(w for before, w in pairs if w[0] != "-" and before not in _TAKES_A_VALUE))
+
+    def interpreter(self, terminal: Terminal) -> str:
+        if not self.name:
+            return terminal.python
+        if terminal.installer == "conda":
+            return "python"
+        is_windows = terminal.system == "windows"
+        return f".\\{self.name}\\Scripts\\python.exe" if is_windows else f"{self.name}/bin/python"
+
+    def _creation(self, terminal: Terminal) -> list[Words]:
+        if not (self.name and self.python):
+            return []
+        if terminal.installer == "conda":
+            create = ("conda", "create", "-y", "-n", self.name, f"python={self.python}")
+            return [create, ("conda", "activate", self.name)]
+        if terminal.installer == "uv":
+            return [("uv", "venv", "--python", self.python, self.name)]
+        launcher = ("py", f"-{self.python}") if terminal.system == "windows" else (f"python{self.python}",)
+        return [(*launcher, "-m", "virtualenv" if self.python.startswith("2.") else "venv", self.name)]
+
+    def command(self, terminal: Terminal) -> str:
+        inside = Terminal(terminal.system, self.interpreter(terminal), terminal.installer)
+        lines = self._creation(terminal) + [("conda", "install", *self.conda)] * bool(self.conda)
+        lines += [inside.pip("install", *step) for step in self.steps]
+        pasted = [inside.line(*words) for words in lines]
+        if self.arch_list:
+            pasted.insert(-1, Setting({"TORCH_CUDA_ARCH_LIST": self.arch_list}).command(terminal))
+        return "\n".join(pasted)
+
+
+def pip_install(*arguments: str) -> Install:
+    return Install((arguments,))
+
+
+@dataclass(frozen=True)
+class EditSource:
+    """The edits that `fix` makes for the finding."""
+
+    kind: ClassVar = "edit"
+    unsafe: bool = False
+    portable: bool = False
+
+    def command(self, terminal: Terminal) -> str:
+        options = ["--unsafe"] * self.unsafe + ["--portable"] * self.portable
+        return Torchmend("fix", *options).command(terminal)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Environment variables for the commands that follow. None takes one away."""
+
+    kind: ClassVar = "setting"
+    variables: dict[str, str | None]
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.variables.items()))
+
+    def command(self, terminal: Terminal) -> str:
+        if terminal.system == "windows":
+            pairs = (f"{name}={value or ''}" for name, value in self.variables.items())
+            return "\n".join(terminal.line("set", pair) for pair in pairs)
+        values = [
+            f"{name}={shell.quote(value)}" for name, value in self.variables.items() if value is not None
+        ]
+        absent = [name for name, value in self.variables.items() if value is None]
+        lines = (("export", values), ("unset", absent))
+        return "\n".join(" ".join([verb, *words]) for verb, words in lines if words)
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """Compiles an extension from its source folder: into the environment, or else in place."""
+
+    kind: ClassVar = "rebuild"
+    in_place: bool = False
+
+    def command(self, terminal: Terminal) -> str:
+        if self.in_place:
+            return Python("setup.py", "build_ext", "--inplace").command(terminal)
+        return Pip("install", "--no-build-isolation", "--no-deps", "--force-reinstall", ".").command(terminal)
+
+
+@dataclass(frozen=True)
+class Manual:
+    """A change that only a person can make, or decide on."""
+
+    kind: ClassVar = "manual"
+
+
+Remedy = Install | EditSource | Setting | Rebuild | Manual
+Doing = (
+    Install | EditSource | Setting | Rebuild | Action | str
+)  # a string is a line that suits every terminal
