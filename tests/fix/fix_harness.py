@@ -13,12 +13,14 @@ from unittest import mock
 
 import yaml
 
+from torchmend.commands.diagnosing import report_on
 from torchmend.commands.fix import fix
 from torchmend.commands.given import given_facts
-from torchmend.commands.repository import judge_source, open_repository, read_repository
+from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.repo import native_source
 from torchmend.model.edits import FixReport
 from torchmend.model.facts import Facts, Origin, Trust
+from torchmend.model.observations import Observations
 from torchmend.remedies.rewrite import Layout
 
 NEWEST = {"numpy": "2.4.6", "pillow": "13.0.0", "torchvision": "0.29.2", "setuptools": "84.2.1"}
@@ -53,7 +55,9 @@ def contents(root: Path) -> dict:
 
 
 def findings(root: Path, facts: Facts) -> tuple:
-    return judge_source(read_repository(open_repository(root)), facts).findings
+    return report_on(
+        Observations(given=facts, source=lambda: read_repository(open_repository(root)))
+    ).findings
 
 
 def fix_for(root: Path, facts: Facts, **options) -> FixReport:

@@ -16,10 +16,10 @@ import python_cases
 from fix_harness import contents, fix_for, target, write
 from releases import release
 
+from torchmend.causes import catalogue
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.repo.mentions.names import RISKS
 from torchmend.knowledge.libraries import all_changes
-from torchmend.remedies.fixers import all_fixers
 
 HERE = Path(__file__).parent
 RECORD = HERE / "old_results.json"
@@ -71,8 +71,9 @@ def test_each_safe_edit_has_a_case(tmp_path):
             wanted.add(use.api)
     assert wanted - shown == {"torch.symeig"}  # its rewrite always has a risk
     # The other fixers are there to change what happens on a GPU, and tests/repo holds their cases.
-    fixers = {fixer.__module__.rpartition(".")[2] for fixer in all_fixers()}
-    assert fixers == {"removed_apis", "arch_flags", "chunk_sizes", "launches"}
+    fixers = {part.__name__.split(".")[-2] for part in catalogue.parts("fix")}
+    others = {"_rejected_arch", "batch_split_mismatch", "missing_device_guard", "unchecked_kernel_launch"}
+    assert fixers == {"_removed_names", *others}
 
 
 @pytest.mark.parametrize("name", [name for name in EDITED if PYTHON[name].old != "torch 1.8"])

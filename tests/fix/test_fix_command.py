@@ -14,6 +14,7 @@ from old_extension import OLD_EXTENSION
 from old_programs import PROGRAMS
 
 import torchmend
+from torchmend.causes.cause import rule
 from torchmend.evidence.repo.project import read_project
 from torchmend.model.edits import Change
 from torchmend.model.findings import Location
@@ -189,7 +190,7 @@ def test_a_faulty_fixer_changes_nothing(tmp_path, monkeypatch, text, message):
         if "(" not in situation.text("a.py"):
             yield Change(cause="x", location=Location("a.py", 1), what="", splices=(Splice(0, 0, text),))
 
-    monkeypatch.setattr("torchmend.remedies.mending.all_fixers", lambda: [fixer])
+    monkeypatch.setattr("torchmend.causes.catalogue.rules", lambda part: [rule()(fixer)] * (part == "fix"))
     with pytest.raises(torchmend.InputError, match=message):
         fix_for(write(tmp_path, {"a.py": "x = 1\n"}), target(), apply=True)
     assert contents(tmp_path) == {"a.py": b"x = 1\n"}

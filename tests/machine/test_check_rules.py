@@ -21,11 +21,11 @@ from machine_kit import (
 
 from torchmend import InputError, check
 from torchmend.causes import catalogue
-from torchmend.causes.machine import cards, topics
-from torchmend.causes.machine.addressing import addressed
+from torchmend.causes.devices.device_index_out_of_range import machine as numbering
+from torchmend.commands.diagnosing import report_on
 from torchmend.model.facts import Facts, Gpu, Origin, Trust
-from torchmend.model.findings import Finding, Help, Report
 from torchmend.model.machine import Code, Environment, Extension, Machine
+from torchmend.model.observations import Observations
 from torchmend.model.versions import capability_of
 
 ERROR, WARNING = "error", "warning"
@@ -473,11 +473,12 @@ def test_an_unknown_card_suggests_the_nearest():
 def test_a_rule_that_crashes_is_named_and_the_others_carry_on(healthy, plug_in, monkeypatch):
     plug_in(A4000)
     healthy.install("numpy", "2.0.0")
-    monkeypatch.setattr(cards, "_visibility", None)
+    monkeypatch.setattr(numbering, "ready_driver", None)
     monkeypatch.delenv("TORCHMEND_STRICT")
     report = check(python=healthy.root)
     assert verdict(report) == [("dependency-too-new", ERROR)]
-    assert "`gpus` failed" in report.notes[0]
+    assert "`device-index-out-of-range` failed" in report.notes[0]
+    assert next(row.status for row in report.checked if row.topic == "gpus") == "unknown"
 
 
 ARCHS = [37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121]
@@ -495,7 +496,7 @@ def test_an_extension_fails_exactly_when_no_code_reaches_the_card(sass, ptx, arc
         facts, Environment("python"), extensions=(Extension("a.so", "repository", code=Code(targets)),)
     )
     runs = any(one // 10 == arch // 10 and one <= arch for one in sass) or any(one <= arch for one in ptx)
-    report = topics.judge(machine, strict=True)
+    report = report_on(Observations(machine=machine))
     assert report.failed is not runs
     assert {one.cause for one in report.findings} <= set(catalogue.all_causes())
 
@@ -508,17 +509,3 @@ def test_the_target_advised_for_an_old_nvcc_is_no_jetsons(healthy, repo, program
     found = check(repo, python=healthy.root, gpus="RTX 4090").findings
     assert {one.cause for one in found} == {"extension-wrong-arch", "nvcc-too-old-for-gpu"}
     assert all("export TORCH_CUDA_ARCH_LIST=8.6" in commands(one) for one in found)
-
-
-def test_every_line_of_a_command_names_the_snapshots_environment():
-    step = Help("install", "python -m pip install torch\nexport A=1\npython -m pip install mmcv")
-    found = Finding(
-        cause="cpu-only-torch", severity=ERROR, confidence="likely", message="", location=None, help=(step,)
-    )
-    machine = Machine(Facts(), Environment("~/env/bin/python"))
-    (found,) = addressed(Report(facts=Facts(), findings=(found,)), machine).findings
-    assert [line.split()[0] for line in found.help[0].command.split("\n")] == [
-        "~/env/bin/python",
-        "export",
-        "~/env/bin/python",
-    ]

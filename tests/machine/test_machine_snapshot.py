@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from machine_kit import A4000, GONE_SYMBOL, K40, Env, library, row, uuid, verdict
 
 from torchmend import InputError, check, snapshot
-from torchmend.commands.check import report_on
+from torchmend.commands.diagnosing import report_on
 from torchmend.evidence.machine.snapshot import loads
+from torchmend.model.observations import Observations
 
 
 @pytest.fixture
@@ -78,7 +79,12 @@ def test_nothing_private_is_saved(tmp_path, plug_in, monkeypatch):
     assert [
         secret for secret in (str(home), "wei.zhang", "hunter2", "hf_abc", uuid(0), "acme") if secret in text
     ] == []
-    assert report_on(loads(text.encode())).findings[0].help[0].command.startswith("~/env/bin/python -m pip")
+    assert (
+        report_on(Observations(machine=loads(text.encode())))
+        .findings[0]
+        .help[0]
+        .command.startswith("~/env/bin/python -m pip")
+    )
 
 
 def test_what_windows_saves_or_a_bug_report_holds_is_read(saved):
@@ -157,6 +163,6 @@ def test_any_edit_is_refused_or_judged_without_a_crash(saved):
                     place = place[parent]
                 place[key] = copy.deepcopy(value)
         with contextlib.suppress(InputError):
-            report_on(loads(json.dumps(document).encode()))
+            report_on(Observations(machine=loads(json.dumps(document).encode())))
 
     edit()

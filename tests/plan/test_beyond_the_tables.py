@@ -7,7 +7,7 @@ from machine_kit import Env
 from plan_support import machine, planned, project, stuck
 
 import torchmend
-from torchmend.causes.no_plan import finding_of
+from torchmend.diagnosis.no_plan import finding_of
 from torchmend.knowledge.cuda import builds, horizon, toolkits
 from torchmend.model.errors import InputError
 from torchmend.model.versions import major_minor, numbers

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from torchmend.causes.machine.topics import judge
+from torchmend.commands.diagnosing import report_on
 from torchmend.knowledge.cuda import builds, toolkits
 from torchmend.knowledge.cuda.cards import all_cards, machine_of
 from torchmend.knowledge.cuda.choice import driver_of
@@ -26,6 +26,7 @@ from torchmend.model.machine import (
     Torch,
     TorchCopy,
 )
+from torchmend.model.observations import Observations
 from torchmend.model.plan import Bound, Impasse, Pin, Plan, Project, Standing
 from torchmend.model.span import Span
 from torchmend.model.versions import major_minor, numbers
@@ -93,7 +94,9 @@ def installed(plan: Plan, facts: Facts) -> Machine:
 
 def errors(machine: Machine):
     return [
-        (one.cause, one.message) for one in judge(machine, strict=True).findings if one.severity == "error"
+        (one.cause, one.message)
+        for one in report_on(Observations(machine=machine)).findings
+        if one.severity == "error"
     ]
 
 

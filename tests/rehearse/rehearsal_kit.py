@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -14,12 +15,12 @@ import real_installs
 from faulty_scripts import EXTENSION, SCRIPTS
 from namespaces import isolated
 
-from torchmend.causes.live.rehearsal import Verdict
-from torchmend.commands.explain import explain
+from torchmend.commands.diagnosing import report_on
 from torchmend.knowledge.cuda import cards
 from torchmend.launch.events import EventReader
 from torchmend.launch.process import environment
-from torchmend.model.rehearsal import ALLOWANCE, Ending, VirtualCard
+from torchmend.model.observations import Observations
+from torchmend.model.rehearsal import ALLOWANCE, Ending, Rehearsal, VirtualCard
 
 CARD = "RTX 2080 Ti"  # every torch from 1.4 to 2.16 has kernels for it
 PROGRAMS = Path(__file__).parent / "programs"
@@ -127,7 +128,14 @@ def verdicts_from_one_import(folder, names, python=sys.executable):
     verdicts = {}
     for place, status in statuses.items():
         ending = Ending("exited", status, (*start, *EventReader(folder / place).new()))
-        verdict = Verdict(ending, two, str(folder / place), lambda text: explain(text).findings)
+        job = Rehearsal(ending, two, str(folder / place))
+        report = report_on(Observations(rehearsal=job))
+        verdict = SimpleNamespace(
+            findings=list(report.findings),
+            unfinished=report.doubt or None,
+            of=job.of,
+            went_well=job.went_well,
+        )
         verdicts[place] = verdict, (folder / place / "output").read_text()
     return verdicts
 

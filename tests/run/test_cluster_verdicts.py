@@ -2,10 +2,12 @@
 
 import pytest
 
-from torchmend.causes.cluster import links, verdict
+from torchmend.causes.distributed.nccl_network import cluster as links
+from torchmend.commands.diagnosing import report_on
 from torchmend.launch.seat import host_names, seat_in
 from torchmend.model.cluster import Cluster, Gathered, Link, Member, Seat
 from torchmend.model.errors import InputError
+from torchmend.model.observations import Observations
 
 INTERFACES = {"lo": ("127.0.0.1",), "eth0": ("10.0.0.1",), "ib0": ("10.1.0.1",), "docker0": ("172.17.0.1",)}
 
@@ -27,7 +29,7 @@ def member(rank, **fields):
 def judged(changes, absent=(), **for_all):
     members = tuple(member(n, **for_all | changes.get(n, {})) for n in range(6) if n not in absent)
     gathered = Gathered(members, "nccl", tuple(one.rank for one in members))
-    return verdict.judge(Cluster(Seat(0, 6, 0, 2, "gpu0", 1), gathered), lambda _: [])
+    return list(report_on(Observations(cluster=Cluster(Seat(0, 6, 0, 2, "gpu0", 1), gathered))).findings)
 
 
 def brief(findings):

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from run_kit import JOBS, script, watched
 
-from torchmend.causes.live.verdict import judge
+from torchmend.commands.diagnosing import report_on
 from torchmend.launch.process import environment
 from torchmend.launch.recorded import read_run
 from torchmend.model.job import JobEvent
+from torchmend.model.observations import Observations
 
 EXTENSION = """
 #include <Python.h>
@@ -119,7 +120,9 @@ def verdict_on(error):
     values = {"type": type(error).__name__, "message": str(error), "output": f"GuardError: {error}"}
     events.emit("uncaught", **values)
     ended = JobEvent(kind="ended", time=0, host="here", pid=1, values={"status": {"child": 2, "code": 1}})
-    return [(one.cause, one.severity) for one in judge(read_run([Path()], [ended]), [], lambda _: [])]
+    return [
+        (one.cause, one.severity) for one in report_on(Observations(run=read_run([Path()], [ended]))).findings
+    ]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +164,7 @@ def test_an_operator_on_another_card_goes_ahead_with_a_warning(card, extension):
     card.number = 1
     with guard():
         assert [extension().forward(torch.ones(1), lambda: 5) for _ in range(3)] == [5] * 3
-    (found,) = judge(read_run([Path()]), [], lambda _: [])
+    (found,) = report_on(Observations(run=read_run([Path()]))).findings
     assert (found.cause, found.severity, found.confidence) == ("missing-device-guard", "warning", "possible")
 
 

@@ -4,7 +4,8 @@ import sys
 import psutil
 import pytest
 
-from torchmend.causes.live.values import value_findings
+from torchmend.causes.guard import Guard
+from torchmend.diagnosis.job.events import described
 from torchmend.launch.events import EventReader
 from torchmend.launch.process import CannotStartError, Job, environment
 
@@ -82,6 +83,6 @@ def test_a_bad_label_becomes_a_finding_at_the_users_line(tmp_path):
         "check_labels(torch.tensor([0, 255, 128, 3]), 3, 255).stop()\n"
     )
     assert Job([sys.executable, str(script)], environment(tmp_path, RANK="2")).wait() == 1
-    (found,) = value_findings(EventReader(tmp_path).new(), str(tmp_path))
+    (found,) = described(EventReader(tmp_path).new(), (), str(tmp_path), Guard(strict=True))
     assert (found.cause, str(found.location), found.ranks) == ("label-out-of-range", "train.py:3", (2,))
     assert found.message.endswith("include 3, 128")

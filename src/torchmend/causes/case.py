@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from torchmend.causes.guard import Guard
 from torchmend.knowledge.cuda.compatibility import Verdict, judge_torch
 from torchmend.model.facts import Facts, Gpu, Trust
 from torchmend.model.findings import Finding, Frame
@@ -25,6 +26,7 @@ class Repository(NamedTuple):
     source: Source
     findings: Sequence[Finding]  # what `check` finds in it, by the run's facts
     trace: Callable[[tuple[Frame, ...]], Trace]
+    locate: Callable[..., None]  # moves a lead's weight by the source, and places it there
 
 
 class Case:
@@ -32,15 +34,15 @@ class Case:
         self,
         log: Log,
         facts: Facts,
+        guard: Guard,
+        *,
         observed: Sequence[Finding] = (),
         repo: Repository | None = None,
-        project: Callable[[], Project | None] = lambda: None,
+        project: Callable[[], Project | None] | None = None,
     ) -> None:
-        self.project = project
-        self.repo = repo
+        self.log, self.facts, self.guard, self.repo = log, facts, guard, repo
         self.observed = observed  # what the machine itself shows, when it was inspected
-        self.log = log
-        self.facts = facts
+        self.project = project or (lambda: None)  # read only if a torch has to be chosen for it
         self._by_sign: dict[Sign, list[Hit]] = {}
         for hit in log.hits:
             self._by_sign.setdefault(hit.sign, []).append(hit)

@@ -1,4 +1,9 @@
-"""Finds the causes and their signs. A module in a family's folder is a cause if it defines `CAUSE`."""
+"""Finds the causes, their signs and their rules.
+
+A cause is a module or a folder in a family, which defines `CAUSE`. A name that starts with an underscore
+holds what several causes share. A folder of either kind may have the parts named in `Part`, which are
+imported only when there is something for them to judge.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +11,10 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Literal
 
 from torchmend.causes import hints, symptoms
-from torchmend.causes.cause import Cause
+from torchmend.causes.cause import Cause, Rule
 from torchmend.model.signs import Sign
 from torchmend.model.text import Text
 
@@ -23,14 +29,59 @@ FAMILIES = {
 }
 
 
+Part = Literal["machine", "source", "job", "labels", "cluster", "fix"]
+
+
 @cache
-def _modules(family: str) -> list[ModuleType]:
+def _members(family: str) -> dict[str, list[str]]:
+    """The family's modules by their full names, each with the names of its parts."""
     package = import_module(f"torchmend.causes.{family}")
-    return [import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
+    return {
+        f"{package.__name__}.{one.name}": [
+            part.name for part in pkgutil.iter_modules([f"{package.__path__[0]}/{one.name}"] * one.ispkg)
+        ]
+        for one in pkgutil.iter_modules(package.__path__)
+    }
+
+
+def _modules(family: str) -> list[ModuleType]:
+    return [import_module(name) for name in _members(family) if "._" not in name]
 
 
 def of_family(family: str) -> list[Cause]:
-    return [module.CAUSE for module in _modules(family) if hasattr(module, "CAUSE")]
+    return [module.CAUSE for module in _modules(family)]
+
+
+@cache
+def _homes() -> dict[str, list[str]]:
+    return {name: parts for family in FAMILIES for name, parts in _members(family).items()}
+
+
+def parts(part: Part) -> list[ModuleType]:
+    return [import_module(f"{name}.{part}") for name, own in _homes().items() if part in own]
+
+
+@cache
+def rules(part: Part) -> list[Rule]:
+    found = (value for module in parts(part) for value in vars(module).values() if isinstance(value, Rule))
+    return sorted(dict.fromkeys(found), key=lambda one: one.turn)
+
+
+@cache
+def _home_of() -> dict[str, str]:
+    return {name.rpartition(".")[2].replace("_", "-"): name for name in _homes() if "._" not in name}
+
+
+def cause(id: str) -> Cause:
+    """Imports that cause alone."""
+    found: Cause = import_module(_home_of()[id]).CAUSE
+    return found
+
+
+def part_of(id: str, part: Part) -> ModuleType | None:
+    """None if there is no such cause, or it has no such part."""
+    home = _home_of().get(id)
+    return import_module(f"{home}.{part}") if home and part in _homes()[home] else None
 
 
 @cache

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Literal
+from enum import Enum, Flag, auto
+from typing import Any, Literal, NamedTuple
 
 from torchmend.causes.case import Case
-from torchmend.model.findings import Evidence, Finding, Help, Location
+from torchmend.model.findings import Confidence, Details, Evidence, Finding, Help, Location, Severity
 from torchmend.model.log import Event, Hit
 from torchmend.model.signs import Sign
 from torchmend.model.text import Text
 
 SURE = 100  # the weight of a message that has no other cause
 _TYPICAL = 40
+FAINT = 10  # a lead below this weight is not worth the user's time
 
 
 class Safety(Enum):
@@ -24,6 +25,18 @@ class Safety(Enum):
     ENVIRONMENT = Text("the fix changes the environment, so try it in a copy")
     RESULTS = Text("the fix can change results, so review it")
     MACHINE = Text("the fix needs an administrator, and affects other users of the machine")
+
+
+class Trait(Flag):
+    """What the diagnosis must know of a cause to judge it beside a run."""
+
+    NONE = 0
+    SYNCHRONOUS = auto()  # it strikes in the very call that reports it, even if CUDA reports others late
+    ON_IMPORT = auto()  # it strikes as the program starts, so a run that went on was spared
+    OF_THE_HOST = auto()  # it is a fault of the machine at hand, which a rehearsal is not about
+    OF_CUDA_BUILDS = auto()  # beside a torch for the CPU, it says nothing of the torch that will train
+    COMPILING = auto()  # it stops only the build of an extension
+    OF_THE_LINK = auto()  # it lies between the ranks, and not in one of them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +59,7 @@ class Cause:
     sources: tuple[str, ...]  # where its messages are raised
     # Where it can be seen besides a log. "build" is a fault of the machine that another torch mends.
     visible_in: Literal["log", "machine", "build", "source"] = "log"
+    traits: Trait = Trait.NONE
     wrong_fix: Text | None = None
     look_alikes: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()  # causes whose messages this one can bring about
@@ -53,6 +67,54 @@ class Cause:
     weigh: Callable[[Case, Hit, Lead], None] | None = None
     inspect: Callable[[Case, Lead], None] | None = None
     advise: Callable[[Case, Lead], Iterable[Help]] | None = None
+
+    def finding(
+        self,
+        message: str,
+        *evidence: Evidence,
+        severity: Severity = "error",
+        confidence: Confidence = "confirmed",
+        at: Sequence[Location] = (),
+        notes: Iterable[str] = (),
+        help: Iterable[Help] = (),
+        details: Details | None = None,
+    ) -> Finding:
+        return Finding(
+            cause=self.id,
+            severity=severity,
+            confidence=confidence,
+            message=message,
+            location=at[0] if at else None,
+            related=tuple(at[1:]),
+            evidence=evidence,
+            notes=tuple(notes),
+            help=tuple(help),
+            details=details or {},
+        )
+
+    def inspected(self, case: Case) -> Lead | None:
+        lead = Lead(self, None)
+        if self.inspect:
+            self.inspect(case, lead)
+        return lead if lead.message else None
+
+
+Topic = Literal[
+    "",  # the rule has no row in the table of what `check` looked at
+    "gpus", "driver", "torch", "kernels", "files", "libraries", "packages", "extensions", "toolchain", "shm",
+    "demands", "apis", "targets", "launches", "devices", "batches",
+]  # fmt: skip
+
+
+class Rule(NamedTuple):
+    run: Callable[..., Iterable[Any]]
+    topic: Topic
+    turn: int
+
+
+def rule(topic: Topic = "", *, turn: int = 0) -> Callable[[Callable[..., Iterable[Any]]], Rule]:
+    """Marks a function in a part of a cause's folder. Within a topic, an earlier turn is reported first."""
+    return lambda run: Rule(run, topic, turn)
 
 
 @dataclass(eq=False)
@@ -67,6 +129,7 @@ class Lead:
     message: str | None = None  # the headline with the user's values, in place of the cause's title
     evidence: list[Evidence] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    details: Details = field(default_factory=Details)
     ruled_out: Evidence | None = None
     places: tuple[Location, ...] = ()  # where the cause lies in the repository
     excerpt: str | None = None  # the line at the first of them
@@ -96,8 +159,9 @@ class Lead:
 
     def advice(self, case: Case) -> Sequence[Help]:
         """What was made for its places, else for this case, else the catalogue's."""
-        advise = self.cause.advise
-        return self.remedy or (advise and list(advise(case, self))) or self.cause.fix
+        cause = self.cause
+        advised = self.remedy or (cause.advise and case.guard.each(cause.advise, case, self, owner=cause.id))
+        return advised or cause.fix
 
     def doubt(self, weight: int) -> None:
         self.weight, self.proven = min(self.weight, weight), False
@@ -108,3 +172,16 @@ class Lead:
     def rule_out(self, text: str, origin: str) -> None:
         self.doubt(0)
         self.ruled_out = Evidence(text, origin)
+
+    def finding(self, case: Case, confidence: Confidence, severity: Severity = "error") -> Finding:
+        """For a lead that rests on the facts alone."""
+        cause = self.cause
+        return cause.finding(
+            self.message or cause.title,
+            *self.evidence,
+            severity=severity,
+            confidence=confidence,
+            notes=(*self.notes, *filter(None, [cause.wrong_fix])),
+            help=(*self.advice(case), cause.check),
+            details=self.details,
+        )

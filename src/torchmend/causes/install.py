@@ -11,7 +11,6 @@ from torchmend.knowledge.cuda import horizon
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python, Rebuild
-from torchmend.model.remedies import pip_install as pip  # noqa: F401
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:

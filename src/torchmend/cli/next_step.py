@@ -32,7 +32,7 @@ def _join(typed: Typed, finding: Finding) -> Help | None:
     """Bring in the machine or the source, where the cause can be seen but which `explain` has not read."""
     from torchmend.causes import catalogue
 
-    where = catalogue.all_causes()[finding.cause].visible_in
+    where = catalogue.cause(finding.cause).visible_in
     is_settled = finding.confidence == "confirmed"
     if where == "log" or (is_settled and (where != "source" or typed.repo)):
         return None
@@ -80,7 +80,7 @@ def _after_error(typed: Typed, report: Report) -> Iterator[Help | None]:
     yield _missing_module(typed, report)
     if typed.name == "explain":
         yield _join(typed, first)
-    if typed.repo and typed.name != "plan" and catalogue.all_causes()[first.cause].visible_in == "build":
+    if typed.repo and typed.name != "plan" and catalogue.cause(first.cause).visible_in == "build":
         text = Text("find the torch that suits both the machine and this code")
         yield Check(text, typed.then("plan", typed.folder, facts=report.facts))
     yield from (step for step in first.help if isinstance(step.action, EditSource))

@@ -12,7 +12,7 @@ from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_plan
 from torchmend.commands.plan import PLATFORMS, plan
 from torchmend.model import shell
-from torchmend.model.plan import Installer
+from torchmend.model.remedies import Installer
 from torchmend.model.secrets import hide
 from torchmend.model.text import Text
 from torchmend.report import plan as rendering

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from torchmend.causes.machine import topics, trials
-from torchmend.causes.machine.addressing import addressed
-from torchmend.commands.arguments import PathLike, is_strict
+from torchmend.commands.arguments import PathLike
+from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import given_facts
 from torchmend.evidence.machine import privacy, probe
 from torchmend.knowledge.cuda import cards, horizon
@@ -18,11 +16,8 @@ from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
 from torchmend.model.machine import Machine
+from torchmend.model.observations import Observations
 from torchmend.model.text import Text
-
-if TYPE_CHECKING:
-    from torchmend.model.plan import Project
-    from torchmend.model.source import Source
 
 Progress = Callable[[str], object]
 
@@ -61,19 +56,15 @@ def check(
     if repo is None and (ignore or silence):
         raise InputError(Text("--ignore and --silence apply to a repository, so name one"))
     observed = observe(given, python=python, machine=machine, repo=repo, ask_driver=deep)
-    source = None
-    if repo is not None:
-        from torchmend.commands.repository import open_repository, read_repository
+    seen = with_repository(Observations(), repo, ignore, silence)
+    if seen.source:
+        seen.source()  # a bad option is refused before the slow trials
+    seen = replace(seen, machine=probe.with_trials(observed, progress) if deep else observed)
+    if config is not None and repo is not None:
+        from torchmend.commands.label_config import labels_of
 
-        source = read_repository(open_repository(repo, ignore), silence)
-    report = report_on(probe.with_trials(observed, progress) if deep else observed, repo, source)
-    if config is not None and repo is not None and source is not None:
-        from torchmend.commands.label_config import with_labels
-
-        report = with_labels(
-            report, os.fspath(repo), os.fspath(config), source.silences.heard, label_progress
-        )
-    return replace(report, private_names=privacy.private_names())
+        seen = replace(seen, labels=labels_of(os.fspath(repo), os.fspath(config), label_progress))
+    return replace(report_on(seen), private_names=privacy.private_names())
 
 
 def snapshot(
@@ -128,32 +119,6 @@ def observe(
     origins = {name: origin for name, origin in observed.facts.origins.items() if name not in stale}
     facts = replace(observed.facts, **stale, origins=origins)
     return observed._replace(facts=facts.overridden_by(given))
-
-
-def report_on(machine: Machine, repo: PathLike | None = None, source: Source | None = None) -> Report:
-    @cache
-    def project() -> Project | None:
-        if repo is None:
-            return None
-        from torchmend.evidence.repo.project import read_project  # only a finding that installs torch pays
-
-        return read_project(repo, source.ignored if source else ())
-
-    if source is None:
-        report = topics.judge(machine, strict=is_strict())
-    else:
-        from torchmend.commands.repository import judge_both
-
-        report = judge_both(machine, source)
-    findings = list(report.findings)
-    for trial in machine.trials:
-        if trial.outcome == "failed":
-            from torchmend.commands.with_machine import add_trial  # loads the whole catalogue
-
-            add_trial(findings, trial, machine)
-    if not any(one.severity == "error" for one in findings):
-        findings[:0] = trials.unaccounted(machine)
-    return addressed(replace(report, findings=tuple(findings)), machine, project)
 
 
 def require_known_cards(given: Facts, *, or_later: bool = False) -> None:

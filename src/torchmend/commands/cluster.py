@@ -9,10 +9,8 @@ from dataclasses import replace
 
 import psutil
 
-from torchmend.causes.cluster import verdict
-from torchmend.commands.explain import explain_sources
+from torchmend.commands.diagnosing import report_on
 from torchmend.commands.given import given_facts
-from torchmend.evidence.logs import sources
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.interpreter import find_interpreter, program_of
 from torchmend.launch.roll_call import roll_call
@@ -20,7 +18,7 @@ from torchmend.launch.seat import seat_in
 from torchmend.model.cluster import Cluster, ClusterReport, Member
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding
+from torchmend.model.observations import Observations
 
 _OWN_START = 5  # seconds; a process that is older than this was not started for the test
 
@@ -38,13 +36,6 @@ def _facts(member: Member) -> Facts:
     return Facts()
 
 
-def _errors_in(member: Member) -> list[Finding]:
-    with suppress(InputError):
-        report = explain_sources([sources.from_text(member.output, member.host)], _facts(member))
-        return [one for one in report.findings if one.severity == "error"]
-    return []
-
-
 def cluster(
     *, python: str | None = None, backend: str | None = None, port: int | None = None, timeout: float = 120
 ) -> ClusterReport | None:
@@ -56,14 +47,15 @@ def cluster(
     gathered = roll_call(seat, program_of(python), backend, min(start, time.time()), timeout)
     if not gathered.members or (gathered.unreachable and seat.local_rank):
         return None
-    whole = Cluster(seat, gathered)
-    findings = verdict.judge(whole, _errors_in)
+    facts = {one.rank: _facts(one) for one in gathered.members if one.failed}
+    whole = Cluster(seat, gathered, facts)
+    report = report_on(Observations(given=_facts(gathered.members[0]), cluster=whole))
     hosts = {one.host for one in gathered.members} | {seat.host, *seat.nodes}
     return ClusterReport(
-        facts=_facts(gathered.members[0]),
-        findings=tuple(findings),
-        notes=tuple(verdict.notes(whole)),
+        facts=report.facts,
+        findings=report.findings,
+        notes=report.notes,
         private_names=(*privacy.private_names(), *sorted(hosts)),
-        checked=tuple(verdict.rows(whole, findings)),
+        checked=report.checked,
         cluster=whole,
     )

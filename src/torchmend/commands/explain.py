@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchmend.causes import catalogue
-from torchmend.causes.case import Case
-from torchmend.causes.diagnosis import diagnose
-from torchmend.commands.arguments import PathLike, is_strict
+from torchmend.commands.arguments import PathLike
+from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import given_facts
 from torchmend.evidence.logs import reader, sources
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
 from torchmend.model.job import RUN_MARKER
+from torchmend.model.observations import Observations
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
@@ -127,13 +128,9 @@ def explain_sources(
     if not logs:
         raise InputError(Text("name at least one log"))
     log = reader.read(logs, catalogue.all_signs(), on_read)
-    if machine:
-        from torchmend.commands.with_machine import explain_log
+    report = report_on(with_repository(Observations(given=given, log=lambda: log, machine=machine), repo))
+    if machine is None:
+        return report
+    from torchmend.evidence.machine.privacy import private_names
 
-        return explain_log(log, given, machine, repo)
-    facts, source = log.facts.overridden_by(given), None
-    if repo is not None:
-        from torchmend.commands.repository import for_log
-
-        source = for_log(repo, facts)
-    return diagnose(Case(log, facts, repo=source), strict=is_strict())
+    return replace(report, private_names=(*report.private_names, *private_names()))

@@ -8,17 +8,22 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from torchmend.commands.arguments import PathLike, listed
-from torchmend.commands.repository import judge_source, open_repository, read_repository
+from torchmend.causes import catalogue
+from torchmend.causes.guard import Guard
+from torchmend.commands.arguments import PathLike, is_strict, listed
+from torchmend.commands.diagnosing import report_on
+from torchmend.commands.repository import open_repository, read_repository
 from torchmend.commands.target import target_facts
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.walk import walk
-from torchmend.model.edits import FixReport, Situation
+from torchmend.model.edits import Change, FixReport, Situation
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding
+from torchmend.model.findings import Finding, Report
+from torchmend.model.observations import Observations
 from torchmend.model.remedies import Rebuild, Terminal
+from torchmend.model.source import Source
 from torchmend.model.text import Text, some
 from torchmend.model.undo import Undone, UndoReport
 from torchmend.remedies.draft import Draft
@@ -75,14 +80,19 @@ def fix(
 
     def look() -> Situation:
         source = read_repository(Texts(tree, read), silence)
-        findings = judge_source(source, facts).findings
+        findings = _judged(source, facts).findings
         return Situation(
             facts=facts, source=source, findings=findings, text=lambda path: read(PurePosixPath(path)) or ""
         )
 
-    mended = mend(draft, look, unsafe=unsafe)
+    guard = Guard(is_strict())
+
+    def offer(situation: Situation) -> list[Change]:
+        return [one for rule in catalogue.rules("fix") for one in guard.each(rule.run, situation) or ()]
+
+    mended = mend(draft, look, offer, unsafe=unsafe)
     edits = pending(tree.root, draft.edits())
-    left = judge_source(mended.left.source, facts)
+    left = _judged(mended.left.source, facts)
     findings = left.findings if apply else tuple(_on_disk(one, draft) for one in left.findings)
     withheld, by_hand = (
         tuple(one if apply else replace(one, location=draft.on_disk(one.location)) for one in changes)
@@ -94,6 +104,7 @@ def fix(
         notes=(
             *interruption,
             *left.notes,
+            *guard.notes.values(),
             *_unjudged(mended.left),
             *_builds(mended.left, [edit.path for edit in edits], apply),
         ),
@@ -105,6 +116,10 @@ def fix(
         facts=facts,
         private_names=private_names(),
     )
+
+
+def _judged(source: Source, facts: Facts) -> Report:
+    return report_on(Observations(given=facts, source=lambda: source))
 
 
 def _interruption(repo: PathLike, apply: bool) -> list[Text]:

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from torchmend.causes.labels import recipe
+from torchmend.causes.data import _recipe
 from torchmend.evidence.labels import scan
 from torchmend.evidence.labels.copies import Copy, corrected
 from torchmend.evidence.labels.items import Item, Items
@@ -21,7 +21,7 @@ from torchmend.remedies import label_files
 
 
 def _inferred(survey: Survey) -> Recode:
-    found = recipe.recipe(survey)
+    found = _recipe.recipe(survey)
     if found and found.certain:
         return found.recode
     if found and found.recode:

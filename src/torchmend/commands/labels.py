@@ -8,8 +8,10 @@ from functools import partial
 from itertools import count
 from typing import get_args
 
-from torchmend.causes.labels import judge
+from torchmend.causes.data import class_never_labelled
+from torchmend.causes.data._recipe import remarks
 from torchmend.commands.arguments import PathLike
+from torchmend.commands.diagnosing import report_on
 from torchmend.evidence.labels import scan
 from torchmend.evidence.labels.items import kind_of
 from torchmend.evidence.labels.listing import is_within
@@ -17,6 +19,7 @@ from torchmend.evidence.machine import privacy
 from torchmend.model import recode as recoding
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
+from torchmend.model.findings import Report
 from torchmend.model.labels import (
     LARGEST_VALUE,
     NAMED_FILES,
@@ -27,6 +30,7 @@ from torchmend.model.labels import (
     Source,
     Survey,
 )
+from torchmend.model.observations import Labels, Observations
 from torchmend.model.text import Text
 from torchmend.remedies import label_files
 
@@ -51,10 +55,14 @@ def _preview_path(preview: PathLike) -> str:
     return path
 
 
+def _judged(survey: Survey, free: str | None) -> Report:
+    return report_on(Observations(labels=Labels([(survey, free)])))
+
+
 def _draw(survey: Survey, path: str) -> Preview | None:
     from torchmend.evidence.labels.preview import draw
 
-    hidden = any(one.cause == "class-never-labelled" for one in judge.judge(survey, None))
+    hidden = any(one.cause == class_never_labelled.CAUSE.id for one in _judged(survey, None).findings)
     if survey.source.kind != "masks" or not (drawn := draw(survey, hidden)):
         return None
     label_files.write_preview(_preview_path(path), drawn[0])  # again, as the scan may have taken hours
@@ -90,7 +98,7 @@ def _require_sound(path: str, images: str | None, kind: str | None, **numbers: i
 
 def _remarks(survey: Survey) -> Iterator[str]:
     yield from survey.notes
-    yield from judge.remarks(survey)
+    yield from remarks(survey)
     readable = sum(survey.formats.values())
     if survey.source.kind == "masks" and survey.compared < readable:
         yield Text(
@@ -160,17 +168,18 @@ def labels(
     if repair is not None:
         from torchmend.commands.label_repair import repaired
 
-        notes += [*survey.notes, *(() if invert else judge.remarks(survey))]
+        notes += [*survey.notes, *(() if invert else remarks(survey))]
         done, survey = repaired(survey, os.fspath(repair), recode, resize, max_files, jobs, progress)
     elif recode:
         survey = read(source, recode) if picture else survey
         notes.append(Text("the labels were judged as if changed ({change})", change=recode.described()))
     # A suggested repair would start from the files, not from the values that were judged.
     free = None if recode or done else free_folder(path)
+    judged = _judged(survey, free)
     return LabelsReport(
         facts=Facts(),
-        findings=judge.judge(survey, free),
-        notes=(*notes, *_remarks(survey)),
+        findings=judged.findings,
+        notes=(*notes, *_remarks(survey), *judged.notes),
         private_names=privacy.private_names(),
         labels=survey,
         repair=done,

@@ -10,10 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from torchmend.causes.machine.addressing import interpreter_of
-from torchmend.causes.no_plan import finding_of
 from torchmend.commands.arguments import PathLike, listed
 from torchmend.commands.check import check, observe, require_known_cards
+from torchmend.commands.diagnosing import report_on
 from torchmend.commands.given import given_facts
 from torchmend.evidence.machine.files import which
 from torchmend.evidence.machine.privacy import private_names
@@ -22,6 +21,7 @@ from torchmend.knowledge.cuda import builds, cards, horizon
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.machine import Environment, Machine
+from torchmend.model.observations import Observations
 from torchmend.model.plan import Impasse, PlanOptions, PlanReport
 from torchmend.model.remedies import Installer
 from torchmend.model.text import Text, shorten
@@ -111,7 +111,9 @@ def _in_place(
     if environment.kind == "system" and observed.torch is None and not named:
         return options
     installer = installer or ("uv" if environment.kind == "uv" else "pip")  # uv's environments have no pip
-    return replace(options, interpreter=interpreter_of(environment), installer=installer)
+    # A path that is not of this machine is left to the user.
+    is_plain = environment.on_path or not environment.started or environment.python.startswith("~")
+    return replace(options, interpreter="python" if is_plain else environment.python, installer=installer)
 
 
 def plan(
@@ -170,7 +172,9 @@ def plan(
         plan=None,
     )
     if isinstance(outcome, Impasse):
-        return replace(report, findings=(finding_of(outcome, facts),), impasse=outcome)
+        return replace(
+            report, findings=report_on(Observations(given=facts, impasse=outcome)).findings, impasse=outcome
+        )
     if create is None:
         return replace(report, plan=outcome)
 
@@ -185,6 +189,7 @@ def plan(
         findings=checked.findings,
         notes=(*report.notes, *checked.notes),
         checked=checked.checked,
+        terminal=checked.terminal,
         plan=outcome,
         created=str(created),
     )

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchmend.causes.live.rehearsal import Verdict
 from torchmend.commands.arguments import PathLike
-from torchmend.commands.check import observe, report_on, require_known_cards
+from torchmend.commands.check import observe, require_known_cards
+from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import card_names, given_facts
-from torchmend.commands.rehearse_static import static_findings
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.files import is_file
+from torchmend.evidence.repo.loaded import Loaded
 from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.knowledge.cuda import card_memory
@@ -25,9 +25,9 @@ from torchmend.launch.rehearsal import run_rehearsal
 from torchmend.model import secrets
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Origin, Trust
-from torchmend.model.findings import Finding, errors_first
 from torchmend.model.machine import Machine
-from torchmend.model.rehearsal import ALLOWANCE, Change, RehearsalReport, VirtualCard
+from torchmend.model.observations import Observations
+from torchmend.model.rehearsal import ALLOWANCE, Change, Reach, Rehearsal, RehearsalReport, VirtualCard
 from torchmend.model.source import Source
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
@@ -96,36 +96,28 @@ def rehearse(
         protect=not unprotected,
         announce=lambda sandbox: announce(Text(_ANNOUNCEMENTS[sandbox].template, cards=_listed(cards))),
     )
-    verdict = Verdict(ending, cards, str(root), _diagnose)
-    static = report_on(observed, repo, source if repo is not None else None)
+    job = Rehearsal(ending, cards, str(root))
+    loaded = Loaded(job, root, source)
+    reach = Reach(loaded.holds, bool(loaded.builds), is_their_machine=machine is not None)
+    seen = with_repository(Observations(machine=observed, rehearsal=job, reach=reach), repo)
+    report = report_on(replace(seen, source=lambda: source) if seen.source else seen)  # as before the job
     if shapes_only:
         notes.append(
             Text("tensors of 1 MiB or more had no values, so labels and indices that large went unchecked")
         )
     if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         notes.append(Text("`CUDA_VISIBLE_DEVICES={value}` applied to the virtual cards", value=variable))
-    findings = [
-        *verdict.findings,
-        *static_findings(
-            static,
-            observed,
-            verdict,
-            root,
-            source,
-            has_repo=repo is not None,
-            is_their_machine=machine is not None,
-        ),
-    ]
     return RehearsalReport(
         facts=observed.facts,
-        findings=errors_first(findings),
-        notes=(*notes, *verdict.notes()),
+        findings=report.findings,
+        terminal=report.terminal,
+        notes=(*notes, *report.notes),
         private_names=privacy.private_names(),
-        steps=verdict.steps,
-        ran_to_end=ending.status == 0 and verdict.went_well,
-        tier="full" if verdict.peaks is not None else "reduced" if verdict.of["virtual"] else None,
-        peaks=verdict.peaks,
-        unfinished=verdict.unfinished,
+        steps=job.steps,
+        ran_to_end=ending.status == 0 and job.went_well,
+        tier="full" if job.peaks is not None else "reduced" if job.of["virtual"] else None,
+        peaks=job.peaks,
+        unfinished=report.doubt or None,
         sandbox=ending.sandbox,
         changes=_worth_saying(ending.changes),
     )
@@ -254,12 +246,3 @@ def _extension_settings(root: Path, texts: Texts, source: Source, observed: Mach
             if one.links_torch
         },
     }
-
-
-def _diagnose(traceback: str) -> Sequence[Finding]:
-    from torchmend.commands.explain import explain  # only a crash pays for the catalogue's signs
-
-    try:
-        return explain(traceback).findings
-    except InputError:
-        return ()

@@ -196,7 +196,7 @@ def run(
     session = _Session(folder, relay, python or interpreter_of(command), repo, say)
 
     def show_pace() -> None:
-        from torchmend.causes.live.pace import pace_notes, pace_of
+        from torchmend.diagnosis.job.pace import pace_notes, pace_of
 
         so_far = recorded.read_run([folder.path] if folder.path else [])
         for note in pace_notes(pace, so_far, Facts()) if (pace := pace_of(so_far)) else ():

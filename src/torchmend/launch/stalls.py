@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import psutil
 
-from torchmend.causes.live.places import workers_of
+from torchmend.causes.stacks import workers_of
 from torchmend.launch import dumps, recorded
 from torchmend.launch.folder import RunFolder, host
 from torchmend.launch.process import Job, cpu_seconds

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
 from torchmend.model.stored import Stored
 
@@ -84,6 +85,7 @@ class Node:
 class Cluster:
     seat: Seat
     gathered: Gathered
+    facts: Mapping[int, Facts] = field(default_factory=dict)  # of each rank whose trial failed
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

@@ -49,6 +49,11 @@ class Situation:
     findings: tuple[Finding, ...]
     text: Callable[[str], str]  # of the file at a path; the offsets in `source` count in it
 
+    def places_of(self, cause: str) -> set[Location | None]:
+        return {
+            place for one in self.findings if one.cause == cause for place in (one.location, *one.related)
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class FixReport(Report):

@@ -16,6 +16,7 @@ Severity = Literal["error", "warning"]
 Confidence = Literal["confirmed", "likely", "possible"]
 
 SCHEMA = 1
+UNEXPLAINED = "unexplained"  # the id of a failure that no cause fits
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Help:
         command = action if action is None or isinstance(action, str) else action.command(self.terminal)
         if command and (hidden := hide(command)) != command:
             command = hidden.replace(MARK, "SECRET")
-            text = Text("{step}; put your own value in place of `SECRET`", step=self.text)
-            if getattr(self.text, "template", None) != text.template:
+            if "`SECRET`" not in self.text:  # it is written again for another terminal
+                text = Text("{step}; put your own value in place of `SECRET`", step=self.text)
                 object.__setattr__(self, "text", text)
         object.__setattr__(self, "command", command)
 
@@ -75,7 +76,6 @@ class Details(TypedDict, total=False):
     version: str
     requirement: str
     name: str
-    since: str
     missing_module: str
     extension: str
     library: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Frame, Location
@@ -89,11 +89,11 @@ class Hit(Event):
 class Log:
     """Everything read from one run's logs."""
 
-    hits: tuple[Hit, ...]
-    tracebacks: tuple[Traceback, ...]
     facts: Facts
-    node_facts: Mapping[str, Facts]  # by file, for comparing nodes
-    first_failed_rank: int | None  # as the launcher names it
-    private_names: tuple[str, ...]
-    notes: tuple[str, ...]
+    hits: tuple[Hit, ...] = ()
+    tracebacks: tuple[Traceback, ...] = ()
+    node_facts: Mapping[str, Facts] = field(default_factory=dict)  # by file, for comparing nodes
+    first_failed_rank: int | None = None  # as the launcher names it
+    private_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     troubles: tuple[Trouble, ...] = ()  # not sought in a log that ends in an exception of its own

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from torchmend.model.facts import Gpu
-from torchmend.model.findings import Report
+from torchmend.model.findings import Location, Report
 from torchmend.model.job import JobEvent
 from torchmend.model.text import Text
 
@@ -59,6 +61,78 @@ class Peak(NamedTuple):
     @property
     def total(self) -> int:
         return sum(self.split)
+
+
+def _up_to_our_fault(ending: Ending) -> Ending:
+    """Once the virtual GPUs themselves have failed, the later failures of any process follow from it."""
+    ours = [one for one in ending.events if one.values.get("reason") == "own-fault"]
+    if not ours:
+        return ending
+    when = min(one.time for one in ours)
+    earlier = (one for one in ending.events if one.time <= when and one.kind != "died")
+    return ending._replace(events=tuple(earlier))
+
+
+class Rehearsal:
+    """What a rehearsed job did. `root` is the folder that its paths are given from."""
+
+    def __init__(self, ending: Ending, gpus: Sequence[VirtualCard], root: str) -> None:
+        self.ending = ending = _up_to_our_fault(ending)
+        self.gpus, self.root = gpus, root
+        self.of: dict[str, list[JobEvent]] = defaultdict(list)
+        for event in ending.events:
+            self.of[event.kind].append(event)
+        made = {event.process: 0 for event in self.of["joined"]}
+        made |= {event.process: event.values["count"] for event in self.of["step"]}
+        self.steps: int = min(made.values(), default=0)
+        self.never_stepped = bool(self.of["optimizer"]) and not (self.of["step"] or self.of["backward"])
+        self.deaths = list(self._unwanted_deaths())
+        self.went_well = (
+            (ending.how == "stopped" or (ending.how == "exited" and ending.status == 0))
+            and not self._hid_a_crash()
+            and not self.deaths
+        )
+        self.peaks = self._peaks()
+
+    def _hid_a_crash(self) -> bool:
+        """`| tee`, a script's last line and a parent that ignores its child all lose the status."""
+        users = {event.process for event in self.of["card-used"]}
+        return any(
+            (one.process in users or not users) and (one.values["where"] != "thread" or self.never_stepped)
+            for one in self.of["crash"]
+        )
+
+    def _unwanted_deaths(self) -> Iterator[JobEvent]:
+        """A probe may answer by its status, and a pool ends its workers. One that trains has no excuse."""
+        users = {event.process for event in self.of["card-used"]}
+        trainers = {event.process for kind in ("step", "backward", "joined") for event in self.of[kind]}
+        dismissed = {event.values["target"] for event in self.of["signalled"]}
+        for event in self.of["died"]:
+            if "status" in event.values:
+                if event.process in users or not users:
+                    yield event
+            elif event.values["signal"] or event.process in trainers or event.pid not in dismissed:
+                yield event
+
+    def _peaks(self) -> tuple[Peak, ...] | None:
+        if not any(event.values["tier"] == "full" for event in self.of["virtual"]):
+            return None
+        latest = {event.process: event.values["peaks"] for event in self.of["memory"]}
+        return tuple(
+            Peak(
+                card,
+                tuple(sum(peaks.get(str(at), {}).get(use, 0) for peaks in latest.values()) for use in USES),
+            )
+            for at, card in enumerate(self.gpus)
+        )
+
+
+class Reach(NamedTuple):
+    """How far the findings of `check` bear on a rehearsal."""
+
+    holds: Callable[[Location], bool]  # whether the job loaded that file, or what is built from it
+    has_builds: bool  # it imported an extension that the repository builds
+    is_their_machine: bool  # the machine is a snapshot of the one that will train
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Asks the fixers for changes, and tries them on a draft, until none is left to make."""
+"""Asks the causes for changes, and tries them on a draft, until none is left to make."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from torchmend.model.edits import Change, Situation
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 from torchmend.remedies.draft import Draft
-from torchmend.remedies.fixers import all_fixers
 
 _MOST_ROUNDS = 25
 
@@ -24,15 +23,16 @@ class Mended(NamedTuple):
     left: Situation
 
 
-def mend(draft: Draft, look: Callable[[], Situation], *, unsafe: bool) -> Mended:
-    """`look` reads and judges the draft as it stands."""
+def mend(
+    draft: Draft, look: Callable[[], Situation], offer: Callable[[Situation], list[Change]], *, unsafe: bool
+) -> Mended:
+    """`look` reads and judges the draft as it stands. `offer` gives a change for each place at fault."""
     made: list[Change] = []
     for _ in range(_MOST_ROUNDS):
         situation = look()
         offered = [
             change if draft.text(change.location.path) is not None else replace(change, splices=())
-            for fixer in all_fixers()
-            for change in fixer(situation)
+            for change in offer(situation)
             if not situation.source.silences.covers(change.cause, change.location)
         ]
         wanted = [one for one in offered if one.splices and (unsafe or not one.risk)]

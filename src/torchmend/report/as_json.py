@@ -45,7 +45,7 @@ def _plain(value: Any, say: Say) -> Any:  # noqa: ANN401
 
 def _remedy(remedy: Remedy | None) -> dict[str, Any] | None:
     packages = {"packages": remedy.packages} if isinstance(remedy, Install) else {}
-    return remedy and {"kind": remedy.kind, **packages, **vars(remedy)}
+    return {"kind": remedy.kind, **packages, **vars(remedy)} if remedy else None
 
 
 def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, Any]]:

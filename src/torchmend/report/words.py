@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchmend.model.findings import Finding, Frame, Location, Report
+from torchmend.model.findings import UNEXPLAINED, Finding, Frame, Location, Report
 from torchmend.model.text import Text, ranks_text, some
 
 SEVERITY = {"error": Text("error"), "warning": Text("warning")}
@@ -36,7 +36,7 @@ def placed(what: str, places: Iterable[Location]) -> str:
 
 def summary(report: Report) -> str:
     errors = [finding for finding in report.findings if finding.severity == "error"]
-    named = [finding for finding in errors if finding.cause != "unexplained"]
+    named = [finding for finding in errors if finding.cause != UNEXPLAINED]
     if report.doubt and not errors:
         return report.doubt
     if report.checked and not errors:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -77,6 +77,7 @@ CAUSE = Cause(
     wrong_fix=Text("a longer timeout only delays the error when a rank never arrives"),
     check=Check(Text("to see each rank's collective, run again with `TORCH_DISTRIBUTED_DEBUG=DETAIL`")),
     safety=Safety.RESULTS,
+    traits=Trait.OF_THE_LINK,
     look_alikes=("nccl-p2p", "nccl-network", "ddp-unused-parameters"),
     sources=(
         "torch/csrc/distributed/c10d/ProcessGroupWrapper.cpp",

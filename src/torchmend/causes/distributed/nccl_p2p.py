@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
 from torchmend.causes.distributed.collective_mismatch import FIRST_COLLECTIVE
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -73,6 +73,7 @@ CAUSE = Cause(
     ),
     check=Check(Text("to check, see which pairs of cards claim a direct link"), "nvidia-smi topo -p2p r"),
     safety=Safety.SAFE,
+    traits=Trait.OF_THE_LINK,
     look_alikes=("collective-mismatch", "nccl-network"),
     sources=("libnccl", "libcudart"),
     signs={

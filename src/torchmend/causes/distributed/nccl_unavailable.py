@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchmend.causes.cause import SURE, Cause, Safety
+from torchmend.causes.cause import SURE, Cause, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
@@ -35,6 +35,7 @@ CAUSE = Cause(
         Python("-c", "import torch.distributed as d; print(d.is_nccl_available(), d.is_gloo_available())"),
     ),
     safety=Safety.SAFE,
+    traits=Trait.OF_THE_HOST,
     look_alikes=("cpu-only-torch",),
     explains=("process-group-not-initialized", "rendezvous-unreachable"),
     sources=("torch/distributed/distributed_c10d.py",),

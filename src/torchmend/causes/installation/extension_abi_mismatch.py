@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -49,6 +49,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             )
         else:
             lead.message = Text("`{library}` was built against another torch", library=library)
+            lead.details["extension"] = library
     if hit.says(r"libc10\.so"):
         lead.doubt(60)
         lead.notes.append(Text("this also happens when the extension is imported before torch"))
@@ -69,6 +70,7 @@ CAUSE = Cause(
     wrong_fix=Text("a plain reinstall reuses pip's cached wheel; add `--no-cache-dir`"),
     check=install.SHOW_VERSIONS,
     safety=Safety.SAFE,
+    traits=Trait.ON_IMPORT | Trait.OF_CUDA_BUILDS,
     look_alikes=("companion-version-mismatch", "toolkit-torch-mismatch", "cuda-library-shadowed"),
     explains=("extension-not-built",),
     visible_in="machine",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import card_fit
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import _card_fit
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model.findings import Help
@@ -41,10 +41,10 @@ _QUIRKS = {
 
 
 def inspect(case: Case, lead: Lead) -> None:
-    if found := card_fit.misfit(case, lead, Fit.CARD_TOO_NEW):
+    if found := _card_fit.misfit(case, lead, Fit.CARD_TOO_NEW):
         gpu, verdict = found
-        usual = Text("{torch} is too old for your {gpu}", torch=card_fit.torch_name(case), gpu=gpu.name)
-        lead.message = card_fit.headline(case, gpu, usual)
+        usual = Text("{torch} is too old for your {gpu}", torch=_card_fit.torch_name(case), gpu=gpu.name)
+        lead.message = _card_fit.headline(case, gpu, usual)
         if verdict.breaks("everything"):
             lead.notes.append(
                 Text(
@@ -58,10 +58,10 @@ def _weigh_quirks(case: Case, hit: Hit, lead: Lead) -> bool:
     for gpu, verdict in case.verdicts.items():
         for part, (signs, text) in _QUIRKS.items():
             if verdict.fit is not Fit.CARD_TOO_NEW and verdict.breaks(part) and hit.sign in signs:
-                torch = card_fit.torch_name(case)
+                torch = _card_fit.torch_name(case)
                 lead.message = Text("{torch} is too old for your {gpu}", torch=torch, gpu=gpu.name)
-                card_fit.cite_card(case, lead, gpu)
-                lead.add(65, Text(text.template, torch=torch), card_fit.torch_origin(case))
+                _card_fit.cite_card(case, lead, gpu)
+                lead.add(65, Text(text.template, torch=torch), _card_fit.torch_origin(case))
                 return True
     return False
 
@@ -82,9 +82,9 @@ def _weigh_by_age(case: Case, hit: Hit, lead: Lead) -> None:
     elif (known := builds.matching(facts)) and all(numbers(build.cuda) < (11,) for build in known):
         text = Text(
             "{torch} predates every card from the RTX 30 series and the A100 on",
-            torch=card_fit.torch_name(case),
+            torch=_card_fit.torch_name(case),
         )
-        lead.add(20, text, card_fit.torch_origin(case))
+        lead.add(20, text, _card_fit.torch_origin(case))
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
@@ -108,7 +108,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     elif lead.weight == prior:
         _weigh_by_age(case, hit, lead)
     if (
-        hit.sign is card_fit.UNSUPPORTED
+        hit.sign is _card_fit.UNSUPPORTED
         and any(gpu.arch == 121 for gpu in case.verdicts)
         and hit.near(r"\(12\.0\)")
     ):
@@ -141,9 +141,10 @@ CAUSE = Cause(
             )
         ),
     ),
-    wrong_fix=card_fit.NEWER_TOOLKIT,
+    wrong_fix=_card_fit.NEWER_TOOLKIT,
     check=install.KERNEL_RUNS,
     safety=Safety.ENVIRONMENT,
+    traits=Trait.SYNCHRONOUS,
     look_alikes=("extension-wrong-arch", "gpu-older-than-torch", "gpu-out-of-memory"),
     visible_in="build",
     sources=("torch/cuda/__init__.py", "torch/utils/cpp_extension.py", "libcudart", "libnvrtc"),
@@ -151,7 +152,7 @@ CAUSE = Cause(
         NVRTC: 88,
         UNKNOWN_ARCH: 75,
         OLD_CUDA: 85,
-        card_fit.UNSUPPORTED: 60,
+        _card_fit.UNSUPPORTED: 60,
         symptoms.NO_KERNEL: 45,
         symptoms.CUDNN_FAILED: 40,
         symptoms.CUBLAS_FAILED: 38,
@@ -173,5 +174,5 @@ CAUSE = Cause(
     },
     weigh=weigh,
     inspect=inspect,
-    advise=card_fit.advise,
+    advise=_card_fit.advise,
 )

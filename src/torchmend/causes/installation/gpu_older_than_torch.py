@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import card_fit
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import _card_fit
 from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
@@ -23,21 +23,21 @@ CUDNN_DROPPED = Sign(
 
 
 def inspect(case: Case, lead: Lead) -> None:
-    if found := card_fit.misfit(case, lead, Fit.CARD_TOO_OLD):
+    if found := _card_fit.misfit(case, lead, Fit.CARD_TOO_OLD):
         gpu = found[0]
-        usual = Text("{torch} no longer supports your {gpu}", torch=card_fit.torch_name(case), gpu=gpu.name)
-        lead.message = card_fit.headline(case, gpu, usual)
+        usual = Text("{torch} no longer supports your {gpu}", torch=_card_fit.torch_name(case), gpu=gpu.name)
+        lead.message = _card_fit.headline(case, gpu, usual)
 
 
 def _weigh_cudnn(case: Case, lead: Lead) -> bool:
     """torch's own kernels may still run on a GPU that its cuDNN has dropped."""
     for gpu, verdict in case.verdicts.items():
         if verdict.breaks("cudnn"):
-            torch = card_fit.torch_name(case)
+            torch = _card_fit.torch_name(case)
             lead.message = Text("{torch} no longer supports your {gpu}", torch=torch, gpu=gpu.name)
-            card_fit.cite_card(case, lead, gpu)
+            _card_fit.cite_card(case, lead, gpu)
             evidence = Text("the cuDNN of {torch} has no code for this GPU", torch=torch)
-            lead.add(80, evidence, card_fit.torch_origin(case))
+            lead.add(80, evidence, _card_fit.torch_origin(case))
             return True
     return False
 
@@ -55,7 +55,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if (arch := gpu.arch or 0) >= 75:
         lead.doubt(0)
     else:
-        points = 50 if arch < 50 or hit.sign is card_fit.UNSUPPORTED else 20
+        points = 50 if arch < 50 or hit.sign is _card_fit.UNSUPPORTED else 20
         lead.add(
             points, Text("the GPU is {name}, sm_{arch}", name=gpu.name, arch=arch), case.facts.where("gpus")
         )
@@ -75,16 +75,17 @@ CAUSE = Cause(
         "because it is too old.",
     ),
     fix=(Help(Text("install an older torch, or the same release built for an older CUDA")),),
-    wrong_fix=card_fit.NEWER_TOOLKIT,
+    wrong_fix=_card_fit.NEWER_TOOLKIT,
     check=install.KERNEL_RUNS,
     safety=Safety.ENVIRONMENT,
+    traits=Trait.SYNCHRONOUS,
     look_alikes=("extension-wrong-arch", "gpu-newer-than-torch"),
     visible_in="build",
     sources=("torch/cuda/__init__.py", "torch/backends/cudnn/__init__.py", "libcudart"),
     signs={
         TOO_OLD: 95,
         CUDNN_DROPPED: 90,
-        card_fit.UNSUPPORTED: 30,
+        _card_fit.UNSUPPORTED: 30,
         symptoms.NO_KERNEL: 30,
         symptoms.CUDNN_FAILED: 4,
         symptoms.CUDNN_NO_ALGORITHM: 4,
@@ -93,5 +94,5 @@ CAUSE = Cause(
     },
     weigh=weigh,
     inspect=inspect,
-    advise=card_fit.advise,
+    advise=_card_fit.advise,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -101,6 +101,7 @@ CAUSE = Cause(
     wrong_fix=Text("`-allow-unsupported-compiler` hides the check, and the build often fails later"),
     check=Check(Text("to check, ask the compiler for its version"), "g++ --version"),
     safety=Safety.ENVIRONMENT,
+    traits=Trait.COMPILING,
     look_alikes=("removed-torch-api", "toolkit-torch-mismatch"),
     explains=("extension-not-built",),
     visible_in="machine",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import rejected_arch
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import _rejected_arch
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
@@ -23,15 +23,15 @@ _REMOVE = Help(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     lead.message = Text(
-        "the build asks for sm_{arch}, which this nvcc has dropped", arch=rejected_arch.rejected_arch(hit)
+        "the build asks for sm_{arch}, which this nvcc has dropped", arch=_rejected_arch.rejected_arch(hit)
     )
-    rejected_arch.judge(case, hit, lead, dropped=True)
+    _rejected_arch.judge(case, hit, lead, dropped=True)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if lead.hit is None:
         return
-    arch = rejected_arch.rejected_arch(lead.hit)
+    arch = _rejected_arch.rejected_arch(lead.hit)
     needed = any((gpu.arch or 0) // 10 == arch // 10 and gpu.arch != 75 for gpu in case.verdicts)
     if not needed:
         yield _REMOVE
@@ -61,10 +61,11 @@ CAUSE = Cause(
     wrong_fix=Text("a newer toolkit will not bring it back"),
     check=install.SHOW_NVCC,
     safety=Safety.SAFE,
+    traits=Trait.COMPILING,
     look_alikes=("nvcc-too-old-for-gpu",),
     visible_in="source",
     sources=("nvcc",),
-    signs={rejected_arch.REJECTED: 50},
+    signs={_rejected_arch.REJECTED: 50},
     weigh=weigh,
     advise=advise,
 )

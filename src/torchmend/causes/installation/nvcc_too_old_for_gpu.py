@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import rejected_arch
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import _rejected_arch
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
@@ -16,14 +16,14 @@ from torchmend.model.text import Text
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    lead.message = Text("nvcc is too old to compile for sm_{arch}", arch=rejected_arch.rejected_arch(hit))
-    rejected_arch.judge(case, hit, lead, dropped=False)
+    lead.message = Text("nvcc is too old to compile for sm_{arch}", arch=_rejected_arch.rejected_arch(hit))
+    _rejected_arch.judge(case, hit, lead, dropped=False)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if lead.hit is None:
         return
-    arch = rejected_arch.rejected_arch(lead.hit)
+    arch = _rejected_arch.rejected_arch(lead.hit)
     if accepting := toolkits.compiling(arch):
         yield Help(
             Text(
@@ -67,10 +67,11 @@ CAUSE = Cause(
     ),
     check=install.SHOW_NVCC,
     safety=Safety.ENVIRONMENT,
+    traits=Trait.COMPILING,
     look_alikes=("nvcc-dropped-arch", "gpu-newer-than-torch"),
     visible_in="source",
     sources=("nvcc", "ptxas"),
-    signs={rejected_arch.REJECTED: 50},
+    signs={_rejected_arch.REJECTED: 50},
     weigh=weigh,
     advise=advise,
 )

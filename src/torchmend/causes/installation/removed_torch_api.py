@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import removed_names
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import _removed_names
 from torchmend.causes.installation.companion_version_mismatch import WRITTEN_FOR_OTHER_TORCH
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.findings import Help
@@ -45,7 +45,7 @@ OLD_CPP = Sign(
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    removed_names.weigh(case, hit, lead)
+    _removed_names.weigh(case, hit, lead)
     if hit.sign is ANY_MODULE:
         if not (case.under(hit, r";[^;]{0,80}?torch\.[^;]*;$", 1) or hit.near(r"torch\.fft\(")):
             lead.doubt(0)
@@ -82,17 +82,18 @@ CAUSE = Cause(
     wrong_fix=Text("do not edit torch's own files: the next install undoes it, and it hides later errors"),
     check=install.SHOW_VERSIONS,
     safety=Safety.RESULTS,
+    traits=Trait.ON_IMPORT,
     look_alikes=("dependency-too-new", "companion-version-mismatch"),
     explains=("extension-not-built", "dtype-mismatch"),
     visible_in="source",
     sources=("torchmend/knowledge/libraries/torch.toml",),
     signs={
-        **{sign: 90 for sign, row in removed_names.REMOVED.items() if row.package in FAMILY},
+        **{sign: 90 for sign, row in _removed_names.REMOVED.items() if row.package in FAMILY},
         WRITTEN_FOR_OTHER_TORCH: 65,
         OTHER_RELEASE: 65,
         OLD_CPP: 75,
         ANY_MODULE: 60,
     },
     weigh=weigh,
-    advise=removed_names.advise,
+    advise=_removed_names.advise,
 )

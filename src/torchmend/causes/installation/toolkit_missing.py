@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -77,6 +77,7 @@ CAUSE = Cause(
     ),
     check=install.SHOW_NVCC,
     safety=Safety.ENVIRONMENT,
+    traits=Trait.OF_CUDA_BUILDS | Trait.COMPILING,
     look_alikes=("cpu-only-torch", "cuda-library-missing"),
     explains=("extension-not-built",),
     visible_in="machine",

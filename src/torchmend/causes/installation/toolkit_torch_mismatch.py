@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -91,6 +91,7 @@ CAUSE = Cause(
     wrong_fix=Text("deleting the version check only moves the failure to run time"),
     check=install.SHOW_NVCC,
     safety=Safety.ENVIRONMENT,
+    traits=Trait.OF_CUDA_BUILDS | Trait.COMPILING,
     look_alikes=("companion-version-mismatch", "cuda-library-missing", "extension-abi-mismatch"),
     explains=("extension-not-built", "host-compiler-unsupported"),
     visible_in="machine",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -114,6 +114,7 @@ CAUSE = Cause(
         Text("to check, watch the machine's memory during the run; on Linux, `dmesg` records each kill")
     ),
     safety=Safety.SAFE,
+    traits=Trait.OF_THE_HOST,
     look_alikes=("gpu-out-of-memory", "shared-memory-too-small"),
     explains=("cuda-library-missing",),
     sources=(

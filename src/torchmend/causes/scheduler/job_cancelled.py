@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.scheduler import common
+from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -24,7 +24,7 @@ AFTER_A_FAILURE = Sign(Role.STOP, r"cancelled at .{0,40}?due to task failure", v
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
-    yield from common.slurm_record(lead.hit)
+    yield from _common.slurm_record(lead.hit)
 
 
 CAUSE = Cause(
@@ -46,10 +46,10 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=common.ASK_SCHEDULER,
+    check=_common.ASK_SCHEDULER,
     safety=Safety.SAFE,
     look_alikes=("job-time-limit", "host-out-of-memory"),
-    sources=(common.SLURM_SOURCE, "LSF"),
+    sources=(_common.SLURM_SOURCE, "LSF"),
     signs={CANCELLED: 85},
     advise=advise,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.causes.scheduler import common
+from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -23,11 +23,11 @@ PREEMPTED = Sign(
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
-    if common.is_slurm(lead.hit):
+    if _common.is_slurm(lead.hit):
         yield Help(
             Text("in Slurm, `--requeue` lets the job start again by itself, where the cluster allows it")
         )
-    yield from common.slurm_record(lead.hit)
+    yield from _common.slurm_record(lead.hit)
 
 
 CAUSE = Cause(
@@ -35,12 +35,12 @@ CAUSE = Cause(
     title=Text("the job was preempted by one with a higher priority"),
     why=Text("cheap and low-priority queues lend out nodes, and take them back when their owners need them"),
     seen=("slurmstepd: error: *** JOB 7302 ON gpu12 CANCELLED AT 2025-06-11T08:00:04 DUE TO PREEMPTION ***",),
-    fix=(common.RESUME, Help(Text("submit the job again, or use a queue whose jobs are not preempted"))),
-    wrong_fix=common.NOT_MEMORY,
-    check=common.ASK_SCHEDULER,
+    fix=(_common.RESUME, Help(Text("submit the job again, or use a queue whose jobs are not preempted"))),
+    wrong_fix=_common.NOT_MEMORY,
+    check=_common.ASK_SCHEDULER,
     safety=Safety.SAFE,
     look_alikes=("host-out-of-memory", "job-requeued"),
-    sources=(common.SLURM_SOURCE, "LSF", "Kubernetes"),
+    sources=(_common.SLURM_SOURCE, "LSF", "Kubernetes"),
     signs={PREEMPTED: SURE},
     advise=advise,
 )

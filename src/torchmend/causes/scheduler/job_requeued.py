@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.causes.scheduler import common
+from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -22,7 +22,7 @@ REQUEUED = Sign(
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
-    yield from common.slurm_record(lead.hit)
+    yield from _common.slurm_record(lead.hit)
 
 
 CAUSE = Cause(
@@ -35,12 +35,12 @@ CAUSE = Cause(
     seen=(
         "slurmstepd: error: *** JOB 7303 ON gpu12 CANCELLED AT 2025-06-11T08:00:04 DUE TO JOB REQUEUE ***",
     ),
-    fix=(Help(Text("look in the queue before you submit it again, or two copies will run")), common.RESUME),
-    wrong_fix=common.NOT_MEMORY,
-    check=common.ASK_SCHEDULER,
+    fix=(Help(Text("look in the queue before you submit it again, or two copies will run")), _common.RESUME),
+    wrong_fix=_common.NOT_MEMORY,
+    check=_common.ASK_SCHEDULER,
     safety=Safety.SAFE,
     look_alikes=("job-preempted", "node-failure"),
-    sources=(common.SLURM_SOURCE, "LSF"),
+    sources=(_common.SLURM_SOURCE, "LSF"),
     signs={REQUEUED: SURE},
     advise=advise,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.causes.scheduler import common
+from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -25,14 +25,14 @@ EXPIRED = Sign(
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
-    if common.is_slurm(lead.hit):
+    if _common.is_slurm(lead.hit):
         yield Help(
             Text(
                 "in Slurm, `--time` sets the limit, and `--signal=USR1@300` gives a script that handles "
                 "that signal five minutes to save"
             )
         )
-    yield from common.slurm_record(lead.hit)
+    yield from _common.slurm_record(lead.hit)
 
 
 CAUSE = Cause(
@@ -50,15 +50,15 @@ CAUSE = Cause(
     ),
     fix=(
         Help(Text("ask for a longer time limit, or split the training into several jobs")),
-        common.RESUME,
+        _common.RESUME,
     ),
-    wrong_fix=common.NOT_MEMORY,
+    wrong_fix=_common.NOT_MEMORY,
     check=Check(
         Text("to check that it had not hung, compare the time of the last step with that of the job's end")
     ),
     safety=Safety.SAFE,
     look_alikes=("host-out-of-memory", "job-cancelled", "collective-mismatch"),
-    sources=(common.SLURM_SOURCE, "openpbs/src/resmom/mom_main.c", "LSF", "Kubernetes"),
+    sources=(_common.SLURM_SOURCE, "openpbs/src/resmom/mom_main.c", "LSF", "Kubernetes"),
     signs={EXPIRED: SURE},
     advise=advise,
 )

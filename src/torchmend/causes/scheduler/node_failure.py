@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import SURE, Cause, Lead, Safety
-from torchmend.causes.scheduler import common
+from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -23,7 +23,7 @@ LOST = Sign(
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
     yield from CAUSE.fix
-    yield from common.slurm_record(lead.hit)
+    yield from _common.slurm_record(lead.hit)
 
 
 CAUSE = Cause(
@@ -45,13 +45,13 @@ CAUSE = Cause(
                 "administrator"
             )
         ),
-        common.RESUME,
+        _common.RESUME,
     ),
-    wrong_fix=common.NOT_MEMORY,
+    wrong_fix=_common.NOT_MEMORY,
     check=Check(Text("to check, list the nodes that are down, with the reasons"), "sinfo --list-reasons"),
     safety=Safety.SAFE,
     look_alikes=("hardware-fault", "nccl-network", "host-out-of-memory"),
-    sources=(common.SLURM_SOURCE, "slurm/src/api/step_launch.c"),
+    sources=(_common.SLURM_SOURCE, "slurm/src/api/step_launch.c"),
     signs={LOST: SURE},
     advise=advise,
 )

@@ -6,10 +6,15 @@ import re
 from collections.abc import Iterator
 
 from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import Check, Help
+from torchmend.model.findings import UNEXPLAINED, Check, Details, Help
 from torchmend.model.log import Traceback
 from torchmend.model.remedies import Torchmend
 from torchmend.model.text import Text
+
+
+def details_of(error: str) -> Details:
+    missing = re.search(r"No module named '([\w.]+)'", error)
+    return {"missing_module": missing[1]} if missing else {}
 
 
 def advice(traceback: Traceback | None) -> Iterator[Help]:
@@ -35,7 +40,7 @@ def advice(traceback: Traceback | None) -> Iterator[Help]:
 
 
 CAUSE = Cause(
-    id="unexplained",
+    id=UNEXPLAINED,
     title=Text("the run failed, and no known cause fits"),
     why=Text(
         "the failure is in the program's own logic or data, or is of a kind that torchmend does not know"

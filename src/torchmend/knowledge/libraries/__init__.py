@@ -83,7 +83,3 @@ def missing(mentions: Iterable[Mention], facts: Facts) -> Iterator[Mention]:
         is_gone = mention.is_gone_from(version) and not within(version, change.spared)
         if (is_gone or version == change.also_in) and change.supplied_by not in facts.packages:
             yield mention
-
-
-def cause_for(use: Mention | Change) -> str:
-    return "removed-torch-api" if use.package in FAMILY else "dependency-too-new"

@@ -1,1 +1,0 @@
-"""Reasoning over what the ranks of `torchmend cluster` gathered."""

@@ -1,0 +1,93 @@
+"""A device number, or the number of ranks, exceeds the visible cards."""
+
+from __future__ import annotations
+
+from torchmend.causes import symptoms
+from torchmend.causes.case import Case
+from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.model.findings import Check, Help
+from torchmend.model.log import Hit
+from torchmend.model.remedies import Python
+from torchmend.model.signs import Role, Sign
+from torchmend.model.text import Text
+
+NO_SUCH_DEVICE = Sign(
+    Role.FAULT,
+    r"invalid device ordinal",
+    r"invalid device id(?!x)",
+    r"cudaerrorinvaliddevice(?!function|pointer)",
+    r"device >= 0 && device < (?:num_gpus|device_count)",
+    r"device index must be -1 or non-negative",
+    r"invalid cuda .{0,6}?device.{0,30}? requested",
+    r"you requested gpus?: \[[\d,]+\] but your machine only has: \[\d",
+    r"invalid device argument",
+    r"is not available, available devices are",
+    r"device \d+ is not (?:recognized|available)",
+    r"number of required gpus exceeds the total number",
+    r"no slot \d+ specified on host",
+)
+CHUNKED_SCATTER = r"chunk_sizes"
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    facts = case.facts
+    listed = facts.visible_devices.split(",") if facts.visible_devices else []
+    visible = len(listed) or facts.gpu_count
+    origin = facts.where("visible_devices" if listed else "gpu_count")
+    if hit.sign is not NO_SUCH_DEVICE:
+        if listed and listed[0].strip() != "0":
+            lead.add(
+                25,
+                Text(
+                    "`CUDA_VISIBLE_DEVICES` is {value}, which hides every card if it names none",
+                    value=facts.visible_devices,
+                ),
+                origin,
+            )
+    elif case.under(hit, CHUNKED_SCATTER) and case.under(hit, "scatter", 2):
+        lead.doubt(40)  # torch has already moved the model to each of these devices
+    elif visible and (facts.processes_per_node or 0) > visible:
+        lead.message = Text(
+            "{processes} processes were started for {visible} visible GPUs",
+            processes=facts.processes_per_node,
+            visible=visible,
+        )
+        lead.cite(
+            Text("the launcher starts {count} processes on each node", count=facts.processes_per_node),
+            facts.where("processes_per_node"),
+        )
+        lead.cite(Text("visible GPUs: {count}", count=visible), origin)
+        lead.details = {"requested": facts.processes_per_node or 0, "limit": visible}
+        lead.prove()
+    elif visible:
+        lead.cite(Text("visible GPUs: {count}", count=visible), origin)
+
+
+CAUSE = Cause(
+    id="device-index-out-of-range",
+    title=Text("the run asks for a GPU number that it cannot see"),
+    why=Text(
+        "the code or the launcher assumes more cards than there are; and `CUDA_VISIBLE_DEVICES` renumbers "
+        "the cards that it lists from 0"
+    ),
+    seen=("RuntimeError: CUDA error: invalid device ordinal", "AssertionError: Invalid device id"),
+    fix=(
+        Help(
+            Text(
+                "set `--nproc_per_node`, `device_ids` and any `cuda:N` to fit the visible cards, counting "
+                "from 0"
+            )
+        ),
+        Help(Text("look for a line in the code that sets `CUDA_VISIBLE_DEVICES`: it overrides yours")),
+    ),
+    check=Check(
+        Text("to check, count the cards that torch sees"),
+        Python("-c", "import torch; print(torch.cuda.device_count())"),
+    ),
+    safety=Safety.RESULTS,
+    look_alikes=("batch-split-mismatch", "checkpoint-device-missing", "duplicate-gpu-rank"),
+    visible_in="source",
+    sources=("libcudart", "torch/cuda/__init__.py"),
+    signs={NO_SUCH_DEVICE: 88, symptoms.NO_GPU: 36, symptoms.NCCL_USAGE: 30},
+    weigh=weigh,
+)

@@ -1,0 +1,88 @@
+"""The card, its memory, its link or its power has failed."""
+
+from __future__ import annotations
+
+from torchmend.causes import hints, symptoms
+from torchmend.causes.case import Case
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.model.findings import Check, Help
+from torchmend.model.log import Hit
+from torchmend.model.signs import Role, Sign
+from torchmend.model.text import Text
+
+FAILED = Sign(
+    Role.FAULT,
+    r"uncorrectable (?:ecc|nvlink) error",
+    r"cudaerror(?:ecc|nvlink)uncorrectable",
+    r"fallen off (?:of )?the bus",
+    r"gpu is lost",
+    r"unable to determine the device handle for gpu",
+    r"gpu requires reset",
+    r"double bit ecc error",
+    r"rminitadapter failed",
+    r"invalid access of peer gpu memory over nvlink or a hardware error",
+    # Xid 13, 31, 43 and 45 are left out: programs cause those.
+    r"xid (?:\([\w:.]{1,30}\))?:? (?:48|6[1-4]|74|79|9[245]|119|120|140|154)(?!\d)",
+    lasting=True,
+)
+POWER = Sign(
+    Role.COMPLAINT,
+    *("reboot", "restart", "shuts", "shut down", "powers", "turns off", "重启", "断电", "关机"),
+    line=(
+        r"(?:machine|computer|pc|server|system|workstation|box)\b.{0,30}\b(?:reboots|restarts|shuts (?:down"
+        r"|off)|powers (?:down|off)|turns off)|(?:自动|突然|直接|就会?)(?:重启|断电|关机)"
+    ),
+)
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign is POWER:
+        lead.message = Text("the machine loses power or overheats under load")
+    elif hit.sign is not FAILED:
+        lead.add(20, Text("it strikes at no fixed point"), case.first(hints.AT_RANDOM))
+
+
+CAUSE = Cause(
+    id="hardware-fault",
+    title=Text("the card or its connection has failed"),
+    why=Text(
+        "faulty memory, heat, a weak power supply or a bad riser stop a card under load, whatever the program"
+    ),
+    seen=(
+        "RuntimeError: CUDA error: uncorrectable ECC error encountered",
+        "NVRM: Xid (PCI:0000:3b:00): 79, pid=2210, GPU has fallen off the bus.",
+    ),
+    fix=(
+        Help(
+            Text(
+                "run on another card, and report this one to the administrator; a restart often clears the "
+                "state for a while"
+            )
+        ),
+        Help(
+            Text(
+                "on your own machine, check the power cables and cooling, and lower the limit with "
+                "`nvidia-smi --power-limit`"
+            )
+        ),
+    ),
+    wrong_fix=Text("a smaller batch may delay it, but the fault is not in the code"),
+    check=Check(Text("to check, read the driver's own errors"), "sudo dmesg | grep -i xid"),
+    safety=Safety.MACHINE,
+    traits=Trait.OF_THE_HOST,
+    look_alikes=("driver-unavailable", "gpu-out-of-memory"),
+    explains=("driver-unavailable", "gpu-busy", "collective-mismatch"),
+    sources=("libcudart", "nvidia-smi", "dmesg"),
+    signs={
+        FAILED: 95,
+        POWER: 60,
+        symptoms.LAUNCH_FAILURE: 45,
+        symptoms.UNKNOWN_ERROR: 40,
+        symptoms.ILLEGAL_ACCESS: 10,
+        symptoms.CUDNN_INTERNAL: 8,
+        symptoms.CUDNN_FAILED: 6,
+        symptoms.NCCL_CUDA: 10,
+        symptoms.TIMEOUT: 8,
+    },
+    weigh=weigh,
+)

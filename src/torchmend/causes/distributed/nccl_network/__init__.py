@@ -1,0 +1,109 @@
+"""NCCL uses a wrong interface or transport."""
+
+from __future__ import annotations
+
+from torchmend.causes import hints, symptoms
+from torchmend.causes.case import Case
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.distributed import nodes_differ
+from torchmend.model.findings import Check, Help
+from torchmend.model.log import Hit
+from torchmend.model.signs import Role, Sign
+from torchmend.model.text import Text
+
+NO_LINK = Sign(
+    Role.FAULT,
+    r"warn socket creation failed",
+    r"no socket interface found",
+    r"net/(?:ib|socket) ?: ?(?:no (?:usable listening )?interface found|got (?:completion|async event))",
+    r"call to ibv_\w{1,30} failed",
+    r"ibv_(?:create_qp|reg_mr|modify_qp|create_cq)\w{0,8} failed",
+    r"socket(?:start|poll)connect: connect (?:to .{1,60}? )?(?:failed|returned)",
+    r"call to connect (?:returned|failed)",
+    r"warn connect to .{1,60}? (?:failed|returned)",
+    r"unable to find (?:address|interface) for:",
+    r"error: network \w{1,20} not found",
+    r"gloo connectfullmesh failed",
+    r"connect \[127\.0\.[01]\.1\]:\d+: connection refused",
+)
+VIRTUAL_INTERFACE = Sign(
+    Role.HINT, r"\](?:docker\d|br-[0-9a-f]{12}|veth\w{1,12}|virbr\d|cni\d|flannel|tun\d)[\w.]{0,4}:"
+)
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign is nodes_differ.MISMATCH:
+        lead.weight = 50 if hit.says("af_inet") else 0
+        return
+    if hit.sign is NO_LINK:
+        if hit.says("ibv_(?:reg_mr|create)"):
+            lead.notes.append(Text("InfiniBand must lock memory, so `ulimit -l` should say `unlimited`"))
+        return
+    lead.add(
+        38 if hit.sign is symptoms.HANG else 22,
+        Text("the run spans several machines"),
+        hints.many_nodes(case),
+    )
+    lead.add(
+        25,
+        Text("NCCL is using a virtual interface that other machines cannot reach"),
+        case.first(VIRTUAL_INTERFACE),
+    )
+    if hit.sign is symptoms.HANG and lead.weight:
+        lead.add(15, Text("NCCL had started"), case.first(STARTED))
+    if hit.sign is symptoms.PEER_LOST:
+        lead.notes.append(
+            Text(
+                "a rank that dies leaves the same message on the others, so read the other ranks' logs first"
+            )
+        )
+        if not hit.near("nccl"):
+            lead.doubt(0 if hit.near("gloo") and not hints.many_nodes(case) else 25)
+
+
+STARTED = Sign(Role.HINT, r"nccl info", r"nccl version")
+
+CAUSE = Cause(
+    id="nccl-network",
+    title=Text("NCCL is using a network interface or transport that does not connect the nodes"),
+    why=Text(
+        "NCCL picks interfaces by itself, and may take a Docker bridge, an unconfigured InfiniBand port, or "
+        "one behind a firewall"
+    ),
+    seen=(
+        "node2:311:340 [0] misc/socket.cc:484 NCCL WARN socketStartConnect: Connect to 172.17.0.1<41233> "
+        "failed : Software caused connection abort",
+        "NCCL WARN Bootstrap : no socket interface found",
+    ),
+    fix=(
+        Help(
+            Text(
+                "on every node, set `NCCL_SOCKET_IFNAME` and `GLOO_SOCKET_IFNAME` to the interface that "
+                "reaches the others, and open the firewall between them"
+            )
+        ),
+        Help(Text("if InfiniBand is at fault, `NCCL_IB_DISABLE=1` gets the job running, more slowly")),
+        symptoms.TRY_CLUSTER,
+    ),
+    check=Check(
+        Text(
+            "to check, run with `NCCL_DEBUG=INFO`, and compare the interfaces in its `NET/` lines with these"
+        ),
+        "ip -brief address",
+    ),
+    safety=Safety.SAFE,
+    traits=Trait.OF_THE_LINK,
+    look_alikes=("rendezvous-unreachable", "shared-memory-too-small", "nccl-p2p"),
+    sources=("libnccl", "torch/csrc/distributed/c10d/NCCLUtils.cpp"),
+    signs={
+        NO_LINK: 85,
+        nodes_differ.MISMATCH: 0,
+        symptoms.NCCL_SYSTEM: 48,
+        symptoms.NCCL_INTERNAL: 45,
+        symptoms.PEER_LOST: 45,
+        symptoms.TIMEOUT: 24,
+        symptoms.NCCL_USAGE: 12,
+        symptoms.HANG: 0,
+    },
+    weigh=weigh,
+)

@@ -1,0 +1,115 @@
+"""A released companion does not pair with this torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchmend.causes import install
+from torchmend.causes.case import Case
+from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.installation import extension_abi_mismatch as abi
+from torchmend.knowledge import libraries
+from torchmend.knowledge.cuda import builds
+from torchmend.model.findings import Help
+from torchmend.model.log import Hit
+from torchmend.model.remedies import pip_install
+from torchmend.model.signs import Role, Sign, folded_pattern
+from torchmend.model.text import Text
+
+_PAIRED = "|".join(libraries.paired_in("logs"))
+
+SAYS_SO = Sign(
+    Role.FAULT,
+    r"detected that pytorch and torch(?:vision|audio) were compiled with different cuda",
+    r"couldnt load custom c\+\+ ops",
+    r"operator torchvision::\w{1,30} does not exist",
+    r"no such operator torchvision::",
+    r"partially initialized module torchvision has no attribute extension",
+    r"mmcv==[\w.]{1,20} is used but incompatible",
+    r"torchvision object has no attribute (?:nms|_cuda_version|roi_align)",
+    r"_opnamespace object has no attribute (?:nms|_cuda_version)",
+)
+RESOLVER = Sign(Role.WARNING, r"requires torch==[\w.+]{1,30}, but you(?:ll)? have torch")
+WRITTEN_FOR_OTHER_TORCH = Sign(
+    Role.FAULT,
+    r"module torch[\w.]{0,30} has no attribute",
+    r"no module named torch\.",
+    r"cannot import name \w{1,60} from torch[.(]",
+)
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign in (SAYS_SO, RESOLVER, abi.OTHER_TORCH):
+        return
+    ours = rf"-packages/(?:{_PAIRED})/"
+    if hit.sign is WRITTEN_FOR_OTHER_TORCH:
+        if not case.under(hit, r"-packages/torch(?:vision|audio|text|data)/", 1):
+            lead.doubt(0)
+    elif folded_pattern(_PAIRED).search(hit.before[-110:]) or case.under(hit, ours, 4):
+        lead.weight = 93 if hit.sign is abi.TORCH_SYMBOL else 80
+        lead.cite(Text("the binary belongs to a package that is released for one torch"), hit)
+    elif hit.sign is abi.DLL_LOAD and hit.says("_ext"):
+        lead.weight = 70
+
+
+def advise(case: Case, lead: Lead) -> Iterator[Help]:
+    hit, facts = lead.hit, case.facts
+    for package in builds.COMPANIONS:
+        if (
+            hit
+            and facts.torch
+            and (hit.near(package) or case.under(hit, package))
+            and (version := builds.companion(facts.torch, package))
+        ):
+            lead.details["package"] = package
+            known = [build for build in builds.matching(facts) if build.package == "wheel"]
+            wanted = known[0].pip_words(package) if len(known) == 1 else [f"{package}=={version}"]
+            yield Help(
+                Text(
+                    "install the {package} that pairs with torch {torch}", package=package, torch=facts.torch
+                ),
+                pip_install("--force-reinstall", "--no-deps", *wanted),
+            )
+            return
+
+
+CAUSE = Cause(
+    id="companion-version-mismatch",
+    title=Text("a companion package does not pair with this torch"),
+    why=Text(
+        "each release of torchvision, torchaudio, mmcv or xformers is compiled for one torch and one CUDA "
+        "version, and installing one of them alone breaks the pair"
+    ),
+    seen=(
+        "RuntimeError: operator torchvision::nms does not exist",
+        "OSError: /env/lib/python3.10/site-packages/torchaudio/lib/libtorchaudio.so: undefined symbol: "
+        "_ZN2at4_ops9fft_irfft4callERKNS_6TensorE",
+    ),
+    fix=(
+        Help(
+            Text(
+                "install torch and its companions in one command, from one index; for mmcv or xformers, "
+                "take the build listed for your torch and CUDA"
+            )
+        ),
+    ),
+    wrong_fix=Text("upgrading only the companion can pull in another torch"),
+    check=install.SHOW_VERSIONS,
+    safety=Safety.ENVIRONMENT,
+    traits=Trait.ON_IMPORT,
+    look_alikes=("extension-abi-mismatch", "cpu-only-extension"),
+    explains=("extension-not-built", "cpu-only-extension"),
+    visible_in="machine",
+    sources=("torchvision/extension.py", "torch/_library/fake_impl.py"),
+    signs={
+        SAYS_SO: 92,
+        RESOLVER: 75,
+        abi.OTHER_TORCH: 85,
+        WRITTEN_FOR_OTHER_TORCH: 93,
+        abi.TORCH_SYMBOL: 0,
+        abi.TORCH_LIBRARY: 0,
+        abi.DLL_LOAD: 30,
+    },
+    weigh=weigh,
+    advise=advise,
+)

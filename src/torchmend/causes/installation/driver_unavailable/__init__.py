@@ -1,0 +1,124 @@
+"""No usable driver: not loaded, half updated, or outside the container."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchmend.causes import hints, symptoms
+from torchmend.causes.case import Case
+from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.devices.gpu_busy import BUSY
+from torchmend.causes.installation.driver_too_old import INSUFFICIENT, TOO_OLD
+from torchmend.model.facts import Trust
+from torchmend.model.findings import Check, Help
+from torchmend.model.log import Hit
+from torchmend.model.signs import Role, Sign
+from torchmend.model.text import Text
+
+NO_DRIVER = Sign(
+    Role.WARNING,
+    r"found no nvidia driver on your system",
+    r"communicate with the nvidia driver",
+    r"nvidia driver was not detected",
+    r"nvml_?error_?(?:drivernotloaded|driver_not_loaded|librarynotfound)",
+    r"nvml error: driver not loaded",
+    r"libcuda\.so(?:\.1)?: cannot open shared object",
+    r"libnvidia-ml\.so(?:\.1)?: cannot open shared object",
+    r"could not select device driver.{0,20}?with capabilities",
+    r"cuda driver is a stub library",
+    r"nvidia-smi: (?:command )?not found",
+    r"failed to initialize nvml: (?:unknown error|gpu access blocked|insufficient permissions)",
+    r"system not yet initialized",
+    r"error 500: named symbol not found",
+    r"os call failed or operation not supported on this os",
+    unless=r"tensorflow|dso_loader",
+)
+HALF_UPDATED = Sign(
+    Role.WARNING,
+    r"driver/library version mismatch",
+    r"unsupported display driver / cuda driver combination",
+    r"nvml_?error_?librmversionmismatch",
+    r"api mismatch: the client has the version",
+)
+UNKNOWN_AT_START = Sign(
+    Role.WARNING,
+    r"cuda unknown error - this may be due to an incorrectly set up",
+    r"unexpected error from cudagetdevicecount\(\)(?!.{0,160}error (?:804|2:|101))",
+)
+NO_NVML = Sign(Role.HINT, r"cant initialize nvml", r"nvml_success == driverapi::get\(\)->nvmlinit")
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign is HALF_UPDATED:
+        lead.message = Text("the driver's libraries and its kernel module are of different versions")
+    elif hit.sign is TOO_OLD and not hit.says("forward compatibility"):
+        lead.doubt(0)
+    elif hit.sign not in (NO_DRIVER, UNKNOWN_AT_START):
+        lead.add(25, Text("torch could not reach the driver's management library"), case.first(NO_NVML))
+        lead.add(10, Text("the run is in a container"), case.first(hints.CONTAINER))
+        if case.facts.firm("driver", Trust.PRINTED) and hit.sign is symptoms.CUDA_UNUSED:
+            lead.doubt(15)
+
+
+def advise(case: Case, lead: Lead) -> Iterator[Help]:
+    if lead.hit and lead.hit.sign is HALF_UPDATED:
+        yield Help(Text("restart the machine, so that the updated kernel module loads"))
+    elif lead.hit and lead.hit.near("not yet initialized"):
+        yield Help(
+            Text("start the fabric manager, in the same version as the driver"),
+            "sudo systemctl restart nvidia-fabricmanager",
+        )
+
+
+CAUSE = Cause(
+    id="driver-unavailable",
+    title=Text("the process cannot reach a working NVIDIA driver"),
+    why=Text(
+        "the driver is not installed or not loaded, was updated with no restart, or was not passed to the "
+        "container or the job"
+    ),
+    seen=(
+        "RuntimeError: Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU and "
+        "installed a driver",
+        "Failed to initialize NVML: Driver/library version mismatch",
+        "RuntimeError: No CUDA GPUs are available",
+    ),
+    fix=(
+        Help(
+            Text(
+                "in a container, start it with `--gpus all`; on a cluster or in a hosted notebook, request "
+                "a GPU"
+            )
+        ),
+        Help(
+            Text("if `nvidia-smi` fails on the host too, restart the machine, and then reinstall the driver")
+        ),
+    ),
+    wrong_fix=Text("reinstalling torch or the CUDA toolkit will not help while `nvidia-smi` fails"),
+    check=Check(Text("to check, this should list the cards"), "nvidia-smi -L"),
+    safety=Safety.MACHINE,
+    traits=Trait.OF_THE_HOST,
+    look_alikes=("driver-too-old", "cpu-only-torch", "device-index-out-of-range", "hardware-fault"),
+    explains=(
+        "checkpoint-device-missing",
+        "cpu-only-extension",
+        "device-index-out-of-range",
+        "toolkit-missing",
+    ),
+    visible_in="machine",
+    sources=("c10/cuda/CUDAFunctions.cpp", "libcudart", "nvidia-smi"),
+    signs={
+        NO_DRIVER: 92,
+        HALF_UPDATED: SURE,
+        UNKNOWN_AT_START: 75,
+        TOO_OLD: 45,
+        INSUFFICIENT: 30,
+        BUSY: 20,
+        symptoms.NO_GPU: 45,
+        symptoms.INIT_FAILED: 35,
+        symptoms.UNKNOWN_ERROR: 45,
+        symptoms.CUDA_UNUSED: 35,
+    },
+    weigh=weigh,
+    advise=advise,
+)

@@ -1,1 +1,0 @@
-"""Turns a survey of labels into findings."""

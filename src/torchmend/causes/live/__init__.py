@@ -1,1 +1,0 @@
-"""Reasoning over what a running job reports about itself, as opposed to what it prints."""

@@ -1,0 +1,185 @@
+"""The card's memory is exhausted, whichever library says so."""
+
+from __future__ import annotations
+
+from torchmend.causes import hints, symptoms
+from torchmend.causes.case import Case
+from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.memory._gpu_figures import Figures, figures_of
+from torchmend.model.findings import Check, Help
+from torchmend.model.log import Hit
+from torchmend.model.signs import Role, Sign
+from torchmend.model.text import Text
+
+EXHAUSTED = Sign(
+    Role.FAULT,
+    r"tried to allocate [\d.]+ [kmg]ib",
+    r"allocation on device(?! memory)",
+    r"gib total capacity; [\d.]+ [kmg]ib already allocated",
+    r"cuda out of memory",
+    r"cuda (?:runtime |driver )?(?:error|failure)(?: \(2\)| 2)? ?:? out of memory",
+    r"error(?:=| )2 ?: out of memory",
+    r"error \[cuda\]: out of memory",
+    r"torch\.(?:cuda\.)?outofmemoryerror",
+    r"cudaerrormemoryallocation",
+    r"cuda_error_out_of_memory",
+    r"failed to cuda (?:calloc|malloc)",
+    r"no available memory for the cache blocks",
+    r"cuda failed with error out of memory",
+)
+ALLOCATION = Sign(
+    Role.FAULT,
+    r"cudnn_status_alloc_failed",
+    r"cudnn_status_internal_error_device_allocation_failed",
+    r"cufft_alloc_failed",
+    r"cusparse_status_alloc_failed",
+    r"nvml_success == r internal assert failed",
+)
+# The parts of a GPU in the hands of other processes from which they are a cause, and the first cause.
+SHARED, CROWDED = 0.1, 1 / 3
+_ROUNDING = 0.5  # GiB by which the allocator may ask for more than it needs
+# CUDA's own message, with no figures. Since torch 1.0 the allocator words its own failures otherwise.
+UNCOUNTED = r"cuda (?:driver )?error: out of memory|cudaerrormemoryallocation"
+
+
+def figures_in(case: Case, hit: Hit) -> Figures:
+    """The hit's own figures. A post's title gives the message without them, so a later copy may serve."""
+    copies = (other for other in case.hits(EXHAUSTED) if other.rank == hit.rank and not other.survived)
+    found = (figures_of(one) for one in (hit, *copies))
+    return next((figures for figures in found if figures.total), None) or figures_of(hit)
+
+
+def asks_too_much(hit: Hit) -> bool:
+    """Whether one request exceeds the card, or any card when the message does not give its size."""
+    figures = figures_of(hit)
+    return (figures.asked or 0) > (figures.total or 200)
+
+
+def share_of_others(figures: Figures) -> float:
+    """The part of the GPU that other processes hold, if the request would have fitted without them."""
+    others, asked, free = figures.others or 0, figures.asked or 0, figures.free or 0
+    is_short = free < asked + _ROUNDING and asked <= free + others
+    return others / figures.total if figures.total and is_short and others >= 1 else 0
+
+
+def _account(case: Case, hit: Hit, lead: Lead) -> None:
+    """Read from torch's own figures where the memory went."""
+    figures = figures_in(case, hit)
+    asked, total, share = figures.asked, figures.total, share_of_others(figures)
+    if asks_too_much(hit):
+        lead.doubt(70)
+        lead.notes.append(
+            Text(
+                "this one request is larger than the whole card, so look for a wrong shape or an accidental "
+                "broadcast"
+            )
+        )
+    if share >= SHARED:
+        lead.doubt(35 if share >= CROWDED else 80)
+    elif asked and (figures.free or 0) > asked + _ROUNDING:
+        lead.doubt(55)
+        lead.notes.append(
+            Text(
+                "more was free than torch asked for, so look for a limit set with "
+                "`set_per_process_memory_fraction`, or a fault of the driver"
+            )
+        )
+    elif total is None and hit.says(UNCOUNTED) and not hit.near("nccl"):
+        lead.doubt(75)
+    if asked is None or total is None or figures.allocated is None:
+        return
+    lead.cite(
+        Text(
+            "torch held {used} of {total} GiB and asked for {asked} more",
+            used=f"{figures.allocated:.2f}",
+            total=f"{total:.2f}",
+            asked=f"{asked:.2f}",
+        ),
+        hit,
+    )
+    if (outside := (figures.own or 0) - figures.reserved) > max(total / 4, 2):
+        lead.doubt(80)
+        lead.notes.append(
+            Text(
+                "this process holds about {size} GiB outside torch, so look for another library in it that "
+                "uses the GPU, such as TensorFlow or JAX",
+                size=f"{outside:.0f}",
+            )
+        )
+    elif figures.spare > max(asked, total / 8):
+        lead.notes.append(
+            Text(
+                "torch has {spare} GiB reserved but in pieces too small; from torch 2.1, try "
+                "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`",
+                spare=f"{figures.spare:.1f}",
+            )
+        )
+
+
+def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign is EXHAUSTED:
+        _account(case, hit, lead)
+        if hints.extension_raised(case, hit):
+            lead.doubt(85)
+    elif hit.sign is not ALLOCATION:
+        lead.add(30, Text("smaller inputs work"), case.first(hints.SMALLER_WORKS))
+        if hit.says("unable to find a valid"):
+            lead.weight = max(lead.weight, 70)
+        if lead.weight >= 40:
+            lead.notes.append(
+                Text("libraries allocate outside torch, and report a full card in their own words")
+            )
+
+
+CAUSE = Cause(
+    id="gpu-out-of-memory",
+    title=Text("the GPU ran out of memory"),
+    why=Text(
+        "the model, its activations and the optimizer's state need more than is free; other jobs, and "
+        "losses kept with their graphs, take memory too"
+    ),
+    seen=(
+        "torch.cuda.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB (GPU 0; 10.76 GiB "
+        "total capacity; 9.41 GiB already allocated; 201.44 MiB free; 9.62 GiB reserved in total by PyTorch)",
+        "RuntimeError: Unable to find a valid cuDNN algorithm to run convolution",
+    ),
+    fix=(
+        Help(
+            Text(
+                "halve the batch for each GPU, and accumulate gradients to keep the total; mixed precision "
+                "and activation checkpointing save more"
+            )
+        ),
+        Help(Text("evaluate under `torch.no_grad()`, and keep running totals with `loss.item()`")),
+    ),
+    wrong_fix=Text(
+        "`torch.cuda.empty_cache()` frees nothing that is in use, and a second card does not add to the "
+        "first one's memory"
+    ),
+    check=Check(
+        Text("to check, watch the card's memory while the run starts"),
+        "nvidia-smi --query-gpu=index,memory.used,memory.total --format=csv --loop=1",
+    ),
+    safety=Safety.RESULTS,
+    traits=Trait.SYNCHRONOUS,
+    look_alikes=("host-out-of-memory", "index-out-of-range", "gpu-busy"),
+    sources=("c10/cuda/CUDACachingAllocator.cpp", "libcudart", "libcudnn", "libcublas"),
+    signs={
+        EXHAUSTED: SURE,
+        ALLOCATION: 80,
+        symptoms.CUDNN_NO_ALGORITHM: 45,
+        symptoms.CUBLAS_START: 50,
+        symptoms.CUDNN_START: 48,
+        symptoms.CUDNN_INTERNAL: 45,
+        symptoms.CUDNN_FAILED: 32,
+        symptoms.CUBLAS_FAILED: 26,
+        symptoms.CUDNN_REFUSED: 26,
+        symptoms.CUFFT_FAILED: 30,
+        symptoms.SOLVER_FAILED: 35,
+        symptoms.NCCL_CUDA: 42,
+        symptoms.UNKNOWN_ERROR: 20,
+        symptoms.LAUNCH_FAILURE: 14,
+        symptoms.ILLEGAL_ACCESS: 12,
+    },
+    weigh=weigh,
+)

@@ -1,0 +1,56 @@
+"""From observations to findings. Every command comes through `diagnose`."""
+
+from dataclasses import replace
+
+from torchmend.causes.guard import Guard
+from torchmend.model.findings import Report, written_for
+from torchmend.model.observations import Observations
+from torchmend.model.remedies import Terminal
+
+
+def _terminal(seen: Observations, report: Report) -> Terminal:
+    """Commands name the environment that was inspected, which need not be the active one."""
+    machine, system = seen.machine, report.facts.system
+    if machine is None or report.facts.torch != machine.facts.overridden_by(seen.given).torch:
+        return Terminal(system)  # the log comes from another environment
+    environment = machine.environment
+    python = environment.python if environment.started and not environment.on_path else "python"
+    return Terminal(system, python, "uv" if environment.kind == "uv" else "pip")
+
+
+def _report(seen: Observations, guard: Guard) -> Report:
+    """The most direct observation leads. Each module is imported only by the commands that need it."""
+    if seen.cluster:
+        from torchmend.diagnosis import cluster
+
+        return cluster.judge(seen, seen.cluster, guard)
+    if seen.rehearsal:
+        from torchmend.diagnosis.job import rehearsal
+
+        return rehearsal.judge(seen, seen.rehearsal, guard)
+    if seen.run:
+        from torchmend.diagnosis.job import watched
+
+        return watched.judge(seen, seen.run, guard)
+    if seen.impasse:
+        from torchmend.diagnosis import no_plan
+
+        return Report(facts=seen.given, findings=(no_plan.finding_of(seen.impasse, seen.given),))
+    if seen.log:
+        from torchmend.diagnosis import logs
+
+        return logs.judge(seen, seen.log(), guard)
+    from torchmend.diagnosis import foresight
+
+    return foresight.judge(seen, guard)
+
+
+def diagnose(observations: Observations, *, strict: bool = False) -> Report:
+    """Runs the causes, joins what they find and ranks it. The findings are final.
+
+    With `strict`, a rule that crashes raises. Otherwise it is named in a note, and the rest carry on.
+    """
+    guard = Guard(strict)
+    report = _report(observations, guard)
+    report = replace(report, notes=(*report.notes, *guard.notes.values()))
+    return written_for(report, _terminal(observations, report))

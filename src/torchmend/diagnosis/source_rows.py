@@ -1,0 +1,74 @@
+"""What each row of the table says about a repository's source."""
+
+from torchmend.diagnosis.topics import Row, Seen
+from torchmend.knowledge.cuda.targets import distinct
+from torchmend.model.facts import Facts
+from torchmend.model.source import Source
+from torchmend.model.text import Text, some
+
+
+def _counted(text: Text, facts: Facts) -> Seen:
+    """The row of a topic that needs the number of cards."""
+    if facts.card_count:
+        return Seen(text)
+    return Seen(Text("{seen}; the number of cards is unknown, and `--gpu 2xV100` gives it", seen=text), False)
+
+
+def _source_seen(source: Source, facts: Facts) -> Seen:
+    return Seen(Text("files read: {count}", count=source.files_read), bool(source.files_read))
+
+
+def _demands_seen(source: Source, facts: Facts) -> Seen | None:
+    named = [f"{one.package}{one.span}" for one in source.demands]
+    named += ["flash-attn"] * bool(source.flash_attention)
+    judged = all(facts.version_of(one.package)[0] for one in source.demands)
+    return Seen(", ".join(dict.fromkeys(named)), judged) if named else None
+
+
+def _apis_seen(source: Source, facts: Facts) -> Seen:
+    packages = sorted({one.package for one in source.mentions})
+    unknown = [name for name in packages if not facts.version_of(name)[0]]
+    if unknown:
+        text = Text("not judged for {names}, whose release is unknown", names=", ".join(unknown))
+        return Seen(text, judged=False)
+    return Seen(Text("uses that depend on the release: {count}", count=len(source.mentions)))
+
+
+def _targets_seen(source: Source, facts: Facts) -> Seen | None:
+    if not source.targets:
+        return Seen(Text("no build fixes an architecture")) if any(b.entries for b in source.builds) else None
+    seen = Text("builds that fix their architectures: {count}", count=len(distinct(source)))
+    if any(gpu.arch for gpu in facts.gpus):
+        return Seen(seen)
+    return Seen(Text("{seen}; the cards are unknown, and `--gpu` names them", seen=seen), False)
+
+
+def _launches_seen(source: Source, facts: Facts) -> Seen | None:
+    names = [build.name for build in source.builds if build.entries or build.unchecked]
+    return Seen(some(names)) if names else None
+
+
+def _devices_seen(source: Source, facts: Facts) -> Seen:
+    count = len(source.devices) + len(source.unplaced)
+    seen = Text("places that need more than one card: {count}", count=count)
+    return _counted(seen, facts) if count else Seen(seen)
+
+
+def _batches_seen(source: Source, facts: Facts) -> Seen | None:
+    count = len(source.chunks) + len(source.batches)
+    return (
+        _counted(Text("batches that are shared among the cards: {count}", count=count), facts)
+        if count
+        else None
+    )
+
+
+ROWS = (
+    Row("source", Text("source"), _source_seen),
+    Row("demands", Text("requirements"), _demands_seen),
+    Row("apis", Text("removed APIs"), _apis_seen),
+    Row("targets", Text("build targets"), _targets_seen),
+    Row("launches", Text("kernel launches"), _launches_seen),
+    Row("devices", Text("device numbers"), _devices_seen),
+    Row("batches", Text("batch sizes"), _batches_seen),
+)
