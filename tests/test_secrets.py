@@ -147,7 +147,7 @@ def test_a_command_to_paste_says_what_to_put_back():
         "https://me:SECRET@example.org",
     ]
     assert step.text == "run it; put your own value in place of `SECRET`"
-    assert Help(step.text, step.command) == step
+    assert Help(step.text, step.action) == step and "hunter2" not in repr(step)
 
 
 @pytest.mark.parametrize("form", FORMATS)

@@ -72,8 +72,8 @@ def test_each_safe_edit_has_a_case(tmp_path):
     assert wanted - shown == {"torch.symeig"}  # its rewrite always has a risk
     # The other fixers are there to change what happens on a GPU, and tests/repo holds their cases.
     fixers = {part.__name__.split(".")[-2] for part in catalogue.parts("fix")}
-    others = {"_rejected_arch", "batch_split_mismatch", "missing_device_guard", "unchecked_kernel_launch"}
-    assert fixers == {"_removed_names", *others}
+    others = {"_arch_flags", "batch_split_mismatch", "missing_device_guard", "unchecked_kernel_launch"}
+    assert fixers == {"_removed_uses", *others}
 
 
 @pytest.mark.parametrize("name", [name for name in EDITED if PYTHON[name].old != "torch 1.8"])

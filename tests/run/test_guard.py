@@ -121,7 +121,9 @@ def verdict_on(error):
     events.emit("uncaught", **values)
     ended = JobEvent(kind="ended", time=0, host="here", pid=1, values={"status": {"child": 2, "code": 1}})
     return [
-        (one.cause, one.severity) for one in report_on(Observations(run=read_run([Path()], [ended]))).findings
+        (one.cause, one.severity)
+        for one in report_on(Observations(run=read_run([Path()], [ended]))).findings
+        if not one.rival
     ]
 
 
@@ -130,7 +132,7 @@ def verdict_on(error):
     [
         (0, "no kernel image is available for execution on the device", "extension-wrong-arch"),
         (1, "an illegal memory access was encountered", "missing-device-guard"),
-        (0, "an illegal memory access was encountered", "unexplained"),
+        (0, "an illegal memory access was encountered", "launch-size-invalid"),
     ],
 )
 def test_an_operator_is_blamed_for_the_error_that_it_leaves(card, extension, number, error, cause):

@@ -49,8 +49,7 @@ def card_evidence(facts: Facts, gpu: Gpu) -> Evidence:
     return Evidence(Text("the {gpu} is sm_{arch}", gpu=gpu.name, arch=gpu.arch), facts.where("gpus"))
 
 
-def torch_evidence(machine: Machine) -> Evidence:
-    facts = machine.facts
+def torch_evidence(facts: Facts) -> Evidence:
     if facts.torch_cuda:
         text = Text("torch is {torch}, built for CUDA {cuda}", torch=facts.torch, cuda=facts.torch_cuda)
     else:

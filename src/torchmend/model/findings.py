@@ -42,7 +42,7 @@ class Help:
     """
 
     text: str
-    action: Doing | None = None
+    action: Doing | None = field(default=None, repr=False)
     terminal: Terminal = field(default=Terminal(), compare=False, repr=False)
     command: str | None = field(init=False)
 

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from torchmend.causes import catalogue, stacks
 from torchmend.causes.cause import Trait
-from torchmend.causes.devices import _operators
 from torchmend.causes.distributed import _hangs, collective_mismatch
 from torchmend.causes.guard import Guard
 from torchmend.causes.in_job import location, origin
 from torchmend.causes.unknown import unexplained
-from torchmend.diagnosis.job import deaths
+from torchmend.diagnosis.job import deaths, operators
 from torchmend.diagnosis.job.events import described
 from torchmend.diagnosis.job.failures import Failure, failures_of, first_failure
 from torchmend.model.findings import UNEXPLAINED, Evidence, Finding, Help
@@ -114,7 +113,7 @@ def _of_failure(root: Failure, failures: list[Failure], inquiry: Inquiry, run: R
             found = list(described(stopped, (), run.root, inquiry.guard))[:1] or found
     failed = [call for call in run.operators if call.data.error and call.event.process == root.event.process]
     if failed and root.error and fold(failed[-1].data.error)[:40] in fold(root.error.output):
-        found = inquiry.guard.call(_operators.operator_errors, failed[-1], found, run.root) or found
+        found = inquiry.guard.call(operators.operator_errors, failed[-1], found, run.root) or found
     ranks = tuple(sorted({one.event.rank for one in same if one.event.rank is not None}))
     story = []
     if root.event.rank is not None and len({one.event.rank for one in run.processes} - {None}) > 1:
@@ -213,5 +212,5 @@ def _errors(run: Run, inquiry: Inquiry) -> list[Finding]:
 def judge(run: Run, inquiry: Inquiry) -> list[Finding]:
     """The findings that the run itself gives."""
     found = _errors(run, inquiry)
-    warnings = inquiry.guard.call(_operators.operator_warnings, run.operators, run.root) or []
+    warnings = inquiry.guard.call(operators.operator_warnings, run.operators, run.root) or []
     return [*found, *(one for one in warnings if all(one.cause != other.cause for other in found))]

@@ -52,7 +52,7 @@ def obstacles(machine: Machine) -> Iterator[Finding]:
                 cuda=facts.torch_cuda,
             ),
             said,
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             confidence="confirmed" if numbers(facts.torch or "") >= (1, 10) else "likely",  # 1.10 refuses
             help=[_install_toolkit(machine)],
         )

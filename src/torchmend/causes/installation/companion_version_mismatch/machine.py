@@ -79,7 +79,7 @@ def _mismatch(machine: Machine, one: Companion) -> Finding | None:
             Evidence(
                 Text("it asks for `torch{wanted}`", wanted=one.requires_torch), machine.environment.python
             ),
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             severity="error" if broken or (one.compiled and not same_series) else "warning",
             help=help_,
             details=details,
@@ -99,7 +99,7 @@ def _mismatch(machine: Machine, one: Companion) -> Finding | None:
                 Text("that torch was released with {name} {version}", name=one.name, version=paired),
                 Text("tables"),
             ),
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             confidence="confirmed" if broken else "likely",
             help=help_,
             details=details,
@@ -114,7 +114,7 @@ def _mismatch(machine: Machine, one: Companion) -> Finding | None:
                 cuda=facts.torch_cuda,
             ),
             installed(machine, one.name, f"{one.version}+{one.variant}"),
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             help=help_,
             details=details,
         )

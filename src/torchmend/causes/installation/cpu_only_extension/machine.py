@@ -38,7 +38,7 @@ def _without_gpu_code(machine: Machine, one: Extension) -> Iterator[Finding]:
         is_meant = one.package in _MEANT_FOR_GPUS or (
             is_companion(machine, one) and one.package not in ("torchaudio", "torchtext")
         )
-        meant = torch_evidence(machine) if is_meant and one.place == "package" else None
+        meant = torch_evidence(machine.facts) if is_meant and one.place == "package" else None
     if meant and not any(other.code.targets or other.damage for other in others):
         yield CAUSE.finding(
             Text("`{name}` was built without its CUDA kernels", name=name_of(one)),

@@ -22,7 +22,7 @@ def without_cuda(machine: Machine, case: Case) -> Iterator[Finding]:
             gpu=gpu.name,
         )
         evidence = [
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             Evidence(Text("the GPU is {name}", name=gpu.name), facts.where("gpus")),
         ]
         yield Lead(CAUSE, None, message=message, evidence=evidence, details=gpu_details(gpu)).finding(

@@ -62,7 +62,7 @@ def _unmet_needs(machine: Machine, one: Extension) -> Iterator[Finding]:
             else Text("`{name}` was built against another torch than {torch}", name=name, torch=facts.torch),
             *([needs] if of_torch else []),
             *([Evidence(lacks, PROBED)] if one.missing_symbols else []),
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             help=rebuilding(machine, one),
         )
     elif other_cuda and one.links_torch:
@@ -74,7 +74,7 @@ def _unmet_needs(machine: Machine, one: Extension) -> Iterator[Finding]:
                 cuda=facts.torch_cuda,
             ),
             *([needs] if of_nvidia else []),
-            torch_evidence(machine),
+            torch_evidence(machine.facts),
             severity="error" if of_nvidia else "warning",
             help=rebuilding(machine, one),
         )

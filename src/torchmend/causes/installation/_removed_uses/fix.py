@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torchmend.causes.cause import rule
-from torchmend.causes.installation._removed_names.source import cause_for
+from torchmend.causes.installation._removed_uses.source import cause_for
 from torchmend.knowledge.libraries import missing
 from torchmend.model.edits import Change, Situation
 from torchmend.model.source import Mend, Mention

@@ -1,0 +1,1 @@
+"""The causes of a build's fixed architecture flags, which one edit mends together."""

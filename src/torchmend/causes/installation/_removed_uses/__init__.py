@@ -1,0 +1,1 @@
+"""The causes of a name that a release lacks. The package tells which it is."""

@@ -1,0 +1,1 @@
+"""The causes of an extension that cannot be loaded."""
