@@ -17,10 +17,10 @@ from run_kit import PATIENCE, TORCHMEND, Ran, is_gone, report, script, until, wa
 
 from torchmend.launch.interpreter import interpreter_of
 
+pytestmark = pytest.mark.slow
+
 TREE = """
 import os, subprocess, sys, time
-
-pytestmark = pytest.mark.slow
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
 print(os.getpid(), child.pid, flush=True)
 time.sleep(600)

@@ -13,7 +13,6 @@ NO_NCCL = Sign(
     r"distributed package doesnt have nccl built in",
     r"nccl (?:backend )?is not available",
     r"torch\._c has no attribute _nccl",
-    r"unknown c10d backend type nccl",
 )
 
 CAUSE = Cause(

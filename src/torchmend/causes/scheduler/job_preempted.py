@@ -14,7 +14,6 @@ from torchmend.model.text import Text
 PREEMPTED = Sign(
     Role.STOP,
     r"cancelled at .{0,40}?due to preemption",
-    r"cancelled due to preemption",
     r"state[:=] preempted",
     r"term_preempt: job killed",
     r"preempted in order to admit critical pod",

@@ -14,7 +14,6 @@ from torchmend.model.text import Text
 REQUEUED = Sign(
     Role.STOP,
     r"cancelled at .{0,40}?due to job requeue",
-    r"cancelled due to job requeue",
     r"term_requeue_(?:owner|admin): job killed",
     vagueness=1,  # scripts requeue themselves after a failure
 )

@@ -13,7 +13,7 @@ from torchmend.model.text import Text
 
 LOST = Sign(
     Role.STOP,
-    r"cancelled at .{0,40}?due to node failure",
+    r"cancelled at .{0,40}?due to node .{0,60}?failure",
     r"cancelled due to node failure",
     r"error: node failure on",
     r"uncorrectable memory error at \d",

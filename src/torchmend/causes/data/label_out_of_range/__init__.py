@@ -21,7 +21,7 @@ BAD_LABEL = Sign(
     r"cur_target >= 0 && cur_target < n_classes",
     r"target (?P<label>-?\d+) is out of bounds",
     r"class values must be (?:smaller than num_classes|non-negative)",
-    r"target_idx >= 0 &&",
+    r"target_k >= 0 && target_k < dim",
     r"label class \d+ exceeds nc=",
     r"exceeds dataset class count",
     r"detected more unique values in target than",

@@ -27,9 +27,7 @@ TOO_LARGE = Sign(
     r"more than int_max elements",
     r"numel\(\) <=? std::numeric_limits<int(?:32_t)?>::max",
     r"runtimeerror: integer out of range",
-    r"tensor has too many elements",
     r"tensor too large or too many",
-    r"exceeds maximum (?:int32|32-bit)",
     r"input tensor is too large",
 )
 EMPTY = Sign(

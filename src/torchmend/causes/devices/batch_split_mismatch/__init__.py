@@ -20,14 +20,12 @@ CHUNKS = Sign(
     r"expected devices and chunk_sizes to be of same length",
     r"given chunk sizes dont sum up to the tensors size",
     r"chunk size must be positive",
-    r"chunk_sizes\.size\(\) == ",
 )
 UNEVEN = Sign(
     Role.FAULT,
     r"only support equal chunk",
     r"divisible by (?:the )?(?:number of |num_?|total )?(?:gpu|devices|world_?size|replicas|n_gpu)",
     r"must be (?:a )?multiple of (?:the )?(?:number of )?(?:gpu|cuda device|world_?size)",
-    r"should be larger than the number of gpus",
     r"batch_?size % [\w.()]{0,30}(?:gpu|world_size|device)\w{0,12}\)? == 0",
     r"gather got an input of invalid size",
     r"input tensor at index \d+ has invalid shape",

@@ -18,7 +18,7 @@ FAILED = Sign(
     r"gpu is lost",
     r"unable to determine the device handle for gpu",
     r"gpu requires reset",
-    r"double bit ecc error",
+    r"double bit (?:ecc )?error",
     r"rminitadapter failed",
     r"invalid access of peer gpu memory over nvlink or a hardware error",
     # Xid 13, 31, 43 and 45 are left out: programs cause those.

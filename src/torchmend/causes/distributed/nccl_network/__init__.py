@@ -13,14 +13,14 @@ from torchmend.model.text import Text
 
 NO_LINK = Sign(
     Role.FAULT,
-    r"warn socket creation failed",
+    r"warn (?:net : |ncclsocketinit: )?socket creation failed",
     r"no socket interface found",
     r"net/(?:ib|socket) ?: ?(?:no (?:usable listening )?interface found|got (?:completion|async event))",
     r"call to ibv_\w{1,30} failed",
     r"ibv_(?:create_qp|reg_mr|modify_qp|create_cq)\w{0,8} failed",
     r"socket(?:start|poll)connect: connect (?:to .{1,60}? )?(?:failed|returned)",
     r"call to connect (?:returned|failed)",
-    r"warn connect to .{1,60}? (?:failed|returned)",
+    r"warn (?:net : )?connect to .{1,60}? (?:failed|returned)",
     r"unable to find (?:address|interface) for:",
     r"error: network \w{1,20} not found",
     r"gloo connectfullmesh failed",

@@ -18,7 +18,6 @@ NO_GPU_SUPPORT = Sign(
     r"not compiled with (?:gpu|cuda) support",
     r"not compiled with cuda(?! enabled|graph|nn)",
     r"compiled without (?:gpu|cuda) support",
-    r"not (?:built|build) with cuda support",
     r"wasnt buil[dt] with cuda support",
     r"implementation for device cuda:\d+ not found",
     r"could not run (?!aten::|quantized::)\w{1,40}::[\w.]{1,60} with arguments from the cuda"

@@ -22,9 +22,8 @@ REFUSES_CARD = Sign(
     Role.FAULT,
     r"requires device with capability <",
     r"your gpu has capability \(\d+, \d\) \(too new\)",
-    r"was built for sm\d+.{0,80}?but (?:was )?run on",
+    r"this function is for sm\d+, but was built for sm\d+",
     r"is for sm\d+-sm\d+, but was built for sm\d+",
-    r"tiny-cuda-nn extension for compute capability",
     r"could not find compatible tinycudann extension",
     r"not compiled with (?:sm|compute)_?\d+",
 )

@@ -19,7 +19,7 @@ NVRTC = Sign(
     r"invalid value for --gpu-architecture",
     r"is not a recognized processor for this target",
 )
-OLD_CUDA = Sign(Role.WARNING, r"requires cuda_version >= \d+ for")
+OLD_CUDA = Sign(Role.WARNING, r"requires cuda_version >= \d+ (?:for|to work)")
 UNKNOWN_ARCH = Sign(Role.FAULT, r"unknown cuda arch \((?P<capability>\d\d?\.\d)")
 
 _LIBRARIES = (
