@@ -10,6 +10,7 @@ import msgspec
 
 from torchmend.causes import catalogue
 from torchmend.evidence.logs import reader, sources
+from torchmend.knowledge import libraries
 from torchmend.model.signs import folded_pattern
 
 HERE = Path(__file__).parent
@@ -56,8 +57,9 @@ def discover():
 def unmatched_wordings(fixtures):
     signs = catalogue.all_signs()
     left = {sign: set(sign.wordings) for sign in signs}
-    for _, fixture in fixtures:
-        for hit in reader.read([sources.from_text(fixture.text, "log")], signs, lambda _: None).hits:
+    examples = [one.log for change in libraries.all_changes() for one in change.examples]
+    for log in (*examples, *(fixture.text for _, fixture in fixtures)):
+        for hit in reader.read([sources.from_text(log, "log")], signs, lambda _: None).hits:
             text = hit.matched + hit.after
             matches = ((one, folded_pattern(one).search(text)) for one in left[hit.sign])
             left[hit.sign] -= {one for one, match in matches if match and match.start() < len(hit.matched)}

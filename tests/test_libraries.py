@@ -1,0 +1,102 @@
+"""Each library's file is valid and sourced, and its examples are explained by the change that holds them."""
+
+import re
+
+import pytest
+from packaging.specifiers import SpecifierSet
+
+import torchmend
+from torchmend.knowledge import libraries, table
+from torchmend.model.facts import Certainty
+
+CHANGES = libraries.all_changes()
+CHANGE = '[[change]]\napi = "a"\ncertainty = "read"\nsource = "changelog"\n'
+
+
+@pytest.mark.parametrize(
+    ("change", "example"),
+    [
+        pytest.param(change, example, id=f"{change.package}/{change.api}")
+        for change in CHANGES
+        for example in change.examples
+    ],
+)
+def test_an_example_is_explained_by_its_change(change, example):
+    found = torchmend.explain(example.log).findings[0]
+    assert (found.cause, found.severity) == (libraries.cause_for(change), "error")
+    assert f"`{change.api}`, which {change.package} {change.removed} " in found.message
+
+
+def test_every_entry_has_a_known_source():
+    sources = {row["id"] for row in table.rows("sources")}
+    wheels = [one.first_wheels for one in libraries.all_libraries().values() if one.first_wheels]
+    for entry in (*CHANGES, *wheels):
+        assert entry.source in sources
+        assert (entry.certainty is Certainty.RECALLED) == (entry.source == "memory")
+
+
+def test_nothing_is_listed_twice():
+    everyone = libraries.all_libraries().values()
+    for values in (
+        [change.api for change in CHANGES],
+        [name for change in CHANGES for name in change.names],
+        [module for one in everyone for module in one.supplies],
+        [name.lower().replace("-", "_") for one in everyone for name in (one.name, *one.aliases)],
+    ):
+        assert sorted(values) == sorted(set(values))
+
+
+def test_every_pattern_and_range_parses():
+    """They are parsed only when they are needed, so loading a file does not try them."""
+    for change in CHANGES:
+        re.compile(change.native)
+        re.compile(change.needed_by.line if change.needed_by else "")
+        assert bool(SpecifierSet(change.spared)) == bool(change.spared)
+    for one in libraries.all_libraries().values():
+        assert bool(SpecifierSet(one.checks_cuda_minor)) == bool(one.checks_cuda_minor)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("suplies = []", "unknown field `suplies`"),
+        ("supplies = [", ""),
+        ('paired_in = ["source"]', "Invalid enum value 'source'"),
+        (CHANGE + 'removed = "1.0"\nmesages = ["a"]', r"unknown field `mesages` - at `\$.change\[0\]`"),
+        (CHANGE + 'removed = 1.10\nmessages = ["a"]', "Expected `str`, got `float`"),
+        (CHANGE + 'removed = "v1"\nmessages = ["a"]', "written as numbers"),
+        (CHANGE + 'messages = ["a"]', "either `added` or `removed`"),
+        (CHANGE + 'removed = "1.0"', "needs `messages`"),
+        (CHANGE + 'added = "1.0"\nnames."a.b" = ""', "an added name is `hard`"),
+        (CHANGE + 'removed = "1.0"\nnames."a.b" = ""', "needs `instead`"),
+    ],
+)
+def test_a_faulty_file_is_refused_by_name(tmp_path, text, complaint):
+    (tmp_path / "demo.toml").write_text(text)
+    with pytest.raises(ValueError, match=rf"(?s)^demo\.toml: .*{complaint}"):
+        libraries.read(tmp_path / "demo.toml")
+
+
+@pytest.mark.parametrize(
+    ("api", "lacking", "having"),
+    [
+        ("PILLOW_VERSION", "7.0.0 9.0.0", "6.2.2 7.1.0 8.4.0"),
+        ("pkg_resources.packaging", "70.0.0 70.3.0 84.2.1", "69.5.1 71.0.0 81.0.0"),
+        ("np.bool, np.long", "1.26.4", "1.21.6 2.4.6"),
+        ("torch.stft(x, n)", "2.0.1 2.0.0a0+git1234567", "1.13.1 unknown"),
+    ],
+)
+def test_the_releases_that_lack_a_name(api, lacking, having):
+    change = libraries.change_named(api)
+    assert [one for one in f"{lacking} {having}".split() if change.is_missing_from(one)] == lacking.split()
+
+
+def test_a_pin_leaves_out_an_earlier_release_that_lacked_the_name():
+    found = torchmend.explain("ImportError: cannot import name 'PILLOW_VERSION' from 'PIL'").findings[0]
+    assert any("pillow<9.0,!=7.0.0" in (one.command or "") for one in found.help)
+
+
+def test_a_name_that_is_yet_to_come_is_not_called_removed():
+    found = torchmend.explain("ImportError: cannot import name 'solve' from 'torch.linalg'").findings[0]
+    assert found.cause == "removed-torch-api"
+    assert "1.12" not in found.message
