@@ -1,11 +1,13 @@
 """Each library's file is valid and sourced, and its examples are explained by the change that holds them."""
 
 import re
+from pathlib import Path
 
 import pytest
 from packaging.specifiers import SpecifierSet
 
 import torchmend
+from torchmend.evidence.machine.packages import Distribution, notable_versions
 from torchmend.knowledge import libraries, table
 from torchmend.model.facts import Certainty
 
@@ -100,3 +102,21 @@ def test_a_name_that_is_yet_to_come_is_not_called_removed():
     found = torchmend.explain("ImportError: cannot import name 'solve' from 'torch.linalg'").findings[0]
     assert found.cause == "removed-torch-api"
     assert "1.12" not in found.message
+
+
+def test_one_file_serves_logs_and_installed_packages():
+    report = torchmend.explain(
+        "scikit_image==0.19.3\nImportError: cannot import name 'circle' from 'skimage.draw'"
+    )
+    assert report.facts.packages == {"scikit-image": "0.19.3"}
+    assert report.findings[0].confidence == "confirmed"
+    installed = [Distribution(name, "0.26.0", Path()) for name in ("scikit_image", "private_tool")]
+    assert notable_versions(installed, {}) == {"scikit-image": "0.26.0"}
+
+
+@pytest.mark.parametrize(("python", "caps"), [("3.8", ["scikit-image<0.18"]), ("3.11", [])])
+def test_a_plan_caps_a_library_only_where_the_old_release_has_a_wheel(tmp_path, python, caps):
+    (tmp_path / "train.py").write_text("import torch\nfrom skimage.measure import compare_ssim\n")
+    plan = torchmend.plan(tmp_path, gpus="RTX 3090", python_version=python).plan
+    assert [one for one in plan.caps if "scikit" in one] == caps
+    assert any("compare_ssim" in one.api for one in plan.manual_fixes) != bool(caps)

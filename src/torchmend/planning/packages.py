@@ -14,8 +14,8 @@ from torchmend.model.versions import numbers
 from torchmend.planning.aim import strongest
 from torchmend.planning.constraints import Candidate
 
-# A package that is released for one torch is chosen together with it, and is never capped.
-_CAPPED = [name for name, one in libraries.all_libraries().items() if one.can_be_pinned and not one.paired_in]
+# Without its first wheels, a cap might name a release that does not install on the chosen Python.
+_CAPPED = [name for name, one in libraries.all_libraries().items() if one.can_be_pinned and one.first_wheels]
 
 
 class Mmcv(NamedTuple):

@@ -26,7 +26,7 @@ _IS = (
     r"|-]{1,3})?[ \t*'\"`]{0,40}v?"
 )
 # Messages name versions that are wanted, not installed: "requires CUDA 11.6", "in PyTorch 2.6 we".
-_WANTED_BEFORE = re.compile(
+_WANTED_BEFORE = (
     r"(?:\b(?:since|before|after|until|starting(?: from| with| in)?|requires?|required|needs?|least|as of"
     r"|than"
     r"|(?:removed|deprecated|changed|added|introduced|supported|only|available) (?:in|on|with|from)"
@@ -34,9 +34,7 @@ _WANTED_BEFORE = re.compile(
     r"|built for:?|compiled (?:using|with|against)|support|supports|requirement|found for)|\) in|^\s*(?:in"
     r"|for))\s+$"
 )
-_WANTED_AFTER = re.compile(
-    r"\+(?!\w)| ?(?:or|and) (?:later|newer|above|higher|greater|up)|,? we changed|以上| use pip"
-)
+_WANTED_AFTER = r"\+(?!\w)| ?(?:or|and) (?:later|newer|above|higher|greater|up)|,? we changed|以上| use pip"
 
 
 def _driver_api(code: str) -> str:
@@ -179,10 +177,11 @@ _VERSION = (
 
 
 def _is_wanted(page: Page, match: re.Match[str]) -> bool:
+    """The patterns are compiled only here, because many logs name no version."""
     start, _ = page.message_span(match.start(), 40)
     return bool(
-        _WANTED_BEFORE.search(page.lower[start : match.start()])
-        or _WANTED_AFTER.match(page.lower, match.end())
+        re.search(_WANTED_BEFORE, page.lower[start : match.start()])
+        or re.compile(_WANTED_AFTER).match(page.lower, match.end())
     )
 
 
