@@ -142,6 +142,10 @@ def test_a_table_aligns_chinese_and_takes_no_markup():
     ]
 
 
+def test_a_table_without_rows_has_no_lines():
+    assert table([], left=0) == []
+
+
 def test_a_process_with_an_ascii_console_and_no_torch():
     run = subprocess.run(
         [sys.executable, "-X", "importtime", *COMMAND[1:], "explain", "--lang", "zh", "--format", "json"],

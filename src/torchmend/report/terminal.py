@@ -36,7 +36,7 @@ def table(rows: Iterable[Sequence[str]], left: int) -> list[str]:
     for number, one in enumerate(grid.columns):
         one.justify = "left" if number == left else "right"
     lines = Console(width=1000).render_lines(grid, pad=False)
-    return ["".join(segment.text for segment in line) for line in lines]
+    return ["".join(segment.text for segment in line) for line in lines if line]
 
 
 @dataclass(frozen=True)
