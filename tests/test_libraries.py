@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 import torchmend
 from torchmend.evidence.machine.packages import Distribution, notable_versions
 from torchmend.knowledge import libraries, table
+from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.facts import Certainty
 
 CHANGES = libraries.all_changes()
@@ -25,7 +26,8 @@ CHANGE = '[[change]]\napi = "a"\ncertainty = "read"\nsource = "changelog"\n'
 )
 def test_an_example_is_explained_by_its_change(change, example):
     found = torchmend.explain(example.log).findings[0]
-    assert (found.cause, found.severity) == (libraries.cause_for(change), "error")
+    cause = "removed-torch-api" if change.package in FAMILY else "dependency-too-new"
+    assert (found.cause, found.severity) == (cause, "error")
     assert f"`{change.api}`, which {change.package} {change.removed} " in found.message
 
 
