@@ -10,8 +10,8 @@ from torchmend.model.text import printable
 
 _BARE = re.compile(r"[\w@+=:,./-]+", re.ASCII)
 _BARE_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
-_LIVE_IN_DOUBLE_QUOTES = re.compile(r'["$`!%\\]')
-_LIVE_ON_WINDOWS = re.compile(r'["$`!%“”„]|\\$')
+_LIVE_IN_DOUBLE_QUOTES = re.compile(r'["$`%\\]|!(?!=)')  # no shell expands `!=`
+_LIVE_ON_WINDOWS = re.compile(r'["$`%“”„]|!(?!=)|\\$')
 
 
 def quote(word: str, system: str | None = None) -> str:
