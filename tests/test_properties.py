@@ -97,6 +97,7 @@ FRAGMENTS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=ROUNDS)
 @given(
     st.lists(

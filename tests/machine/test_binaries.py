@@ -26,6 +26,7 @@ def section(data):
     return image
 
 
+@pytest.mark.slow
 def test_nvcc_output_holds_the_targets_that_were_asked_for(nvcc_libraries):
     code = fatbin.own_code(fatbin.containers(open_image(nvcc_libraries["mixed"])))
     assert code.targets == ("sm_75", "sm_90a", "compute_80")
@@ -33,6 +34,7 @@ def test_nvcc_output_holds_the_targets_that_were_asked_for(nvcc_libraries):
     assert shared_objects.cuda_of_ptx_isa(code.ptx_isa) == release.replace("12.6", "12.5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sm_86", "mixed"])
 def test_nvcc_output_is_read_as_cuobjdump_reads_it(nvcc_libraries, name):
     dump = tool("cuobjdump", nvcc_libraries[name])
@@ -42,6 +44,7 @@ def test_nvcc_output_is_read_as_cuobjdump_reads_it(nvcc_libraries, name):
     assert listed(open_image(nvcc_libraries[name])) == expected
 
 
+@pytest.mark.slow
 def test_the_empty_cubin_that_linking_adds_is_not_support(nvcc_libraries):
     code = fatbin.own_code(fatbin.containers(open_image(nvcc_libraries["sm_86"])))
     assert (code.targets, code.other_targets) == (("sm_86",), ())

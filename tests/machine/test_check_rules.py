@@ -28,6 +28,8 @@ from torchmend.model.machine import Code, Environment, Extension, Machine
 from torchmend.model.observations import Observations
 from torchmend.model.versions import capability_of
 
+pytestmark = pytest.mark.slow  # most of these build an environment with compiled libraries
+
 ERROR, WARNING = "error", "warning"
 NVCC = "print('Cuda compilation tools, release {0}, V{0}.1')"
 GCC = "print('gcc (GCC) {0}.2.0\\nCopyright Free Software Foundation')"

@@ -77,6 +77,7 @@ def test_the_cuda_must_know_the_gpu_to_compile_at_run_time(tmp_path, gpu, pinned
     assert build_of(planned(machine(gpu), found)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", [None, "linux-aarch64", "linux-x86_64", "windows-x86_64"])
 @pytest.mark.parametrize(
     ("gpu", "driver"),

@@ -123,6 +123,7 @@ def test_a_disk_that_stays_broken_leaves_the_way_back(root, monkeypatch):
     assert undo_latest(root).interrupted and state(root) == before
 
 
+@pytest.mark.slow
 @needs_root
 def test_a_colleagues_file_keeps_its_owner_through_any_kill():
     edits = [Edit("a.py", b"one two three\n", b"1 2 3\n"), Edit("b.py", b"1\n", b"one\n")]
