@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
+from enum import Enum, Flag, IntEnum, auto
 from typing import Any, Literal, NamedTuple
 
 from torchmend.causes.case import Case
@@ -13,9 +13,27 @@ from torchmend.model.log import Event, Hit
 from torchmend.model.signs import Sign
 from torchmend.model.text import Text
 
-SURE = 100  # the weight of a message that has no other cause
-_TYPICAL = 40
-FAINT = 10  # a lead below this weight is not worth the user's time
+
+class Level(IntEnum):
+    """How plausible a cause is. These are judgements, and not measured frequencies."""
+
+    NONE = 0  # it is named only if there is evidence for it
+    RARE = 15
+    OCCASIONAL = 30
+    USUAL = 45  # it is one of the first few to think of
+    LIKELY = 70
+    TELLING = 90  # the message points to it; no sum of clues goes higher
+    SURE = 100  # nothing else gives this message
+
+
+class Clue(IntEnum):
+    """How far a piece of evidence raises a level."""
+
+    NONE = 0  # it is only cited
+    SLIGHT = 10
+    FAIR = 20
+    STRONG = 45
+    DECISIVE = 90
 
 
 class Safety(Enum):
@@ -44,7 +62,7 @@ class Cause:
     """A root cause: its page in the catalogue, and its rules.
 
     `signs` gives, for each message that the cause can produce, how plausible the cause is on that
-    message alone, from 0 to SURE. `weigh` then moves that weight by the rest of the case. `inspect`
+    message alone, as a `Level`. `weigh` then moves that by the rest of the case. `inspect`
     looks for the cause in the facts alone. `advise` fills in the help; when it yields nothing, `fix`
     is given.
     """
@@ -63,7 +81,8 @@ class Cause:
     wrong_fix: Text | None = None
     look_alikes: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()  # causes whose messages this one can bring about
-    signs: Mapping[Sign, int] = field(default_factory=dict)
+    precedence: int = 0  # of causes that are equally plausible, the one with more is named first
+    signs: Mapping[Sign, Level] = field(default_factory=dict)
     weigh: Callable[[Case, Hit, Lead], None] | None = None
     inspect: Callable[[Case, Lead], None] | None = None
     advise: Callable[[Case, Lead], Iterable[Help]] | None = None
@@ -123,7 +142,7 @@ class Lead:
 
     cause: Cause
     hit: Hit | None
-    weight: int = 0
+    weight: int = Level.NONE  # a level, with the clues that were added to it
     proven: bool = False  # nothing else fits
     harmless: bool = False  # at most a warning
     message: str | None = None  # the headline with the user's values, in place of the cause's title
@@ -140,10 +159,10 @@ class Lead:
         if evidence not in self.evidence:
             self.evidence.append(evidence)
 
-    def add(self, points: int, text: str, origin: Event | str | None) -> None:
-        """Count a piece of evidence, if it was found (`origin`). No sum of hints is a proof."""
+    def add(self, clue: Clue, text: str, origin: Event | str | None) -> None:
+        """Count a piece of evidence, if it was found (`origin`). No sum of clues is a proof."""
         if origin:
-            self.weight = max(self.weight, min(self.weight + points, 90))
+            self.weight = max(self.weight, min(self.weight + clue, Level.TELLING))
             self.cite(text, origin)
 
     def corroborate(self, observed: Iterable[Finding]) -> None:
@@ -152,9 +171,9 @@ class Lead:
             if found.cause == self.cause.id and found.message != self.message and found.severity == "error":
                 if not self.proven:
                     self.message = found.message
-                if found.confidence == "confirmed" and self.weight >= _TYPICAL:
+                if found.confidence == "confirmed" and self.weight >= Level.USUAL:
                     self.prove()
-                self.weight = max(self.weight, min(self.weight + 45, 90))
+                self.weight = max(self.weight, min(self.weight + Clue.STRONG, Level.TELLING))
                 return
 
     def advice(self, case: Case) -> Sequence[Help]:
@@ -163,14 +182,14 @@ class Lead:
         advised = self.remedy or (cause.advise and case.guard.each(cause.advise, case, self, owner=cause.id))
         return advised or cause.fix
 
-    def doubt(self, weight: int) -> None:
-        self.weight, self.proven = min(self.weight, weight), False
+    def doubt(self, most: Level) -> None:
+        self.weight, self.proven = min(self.weight, most), False
 
     def prove(self) -> None:
-        self.weight, self.proven = SURE, True
+        self.weight, self.proven = Level.SURE, True
 
     def rule_out(self, text: str, origin: str) -> None:
-        self.doubt(0)
+        self.doubt(Level.NONE)
         self.ruled_out = Evidence(text, origin)
 
     def finding(self, case: Case, confidence: Confidence, severity: Severity = "error") -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import FAINT, Lead
+from torchmend.causes.cause import Clue, Lead, Level
 from torchmend.model.findings import Evidence, Finding, Location
 from torchmend.model.log import Hit
 from torchmend.model.source import Lookback, Spot
@@ -34,8 +34,8 @@ def called(call: Lookback) -> Evidence:
     return Evidence(text, str(call.spot.location))
 
 
-def count(lead: Lead, points: int, evidence: Evidence) -> None:
-    lead.add(points, evidence.text, evidence.origin)
+def count(lead: Lead, clue: Clue, evidence: Evidence) -> None:
+    lead.add(clue, evidence.text, evidence.origin)
 
 
 def locate(repo: Repository, lead: Lead, spots: Iterable[Spot]) -> bool:
@@ -45,13 +45,13 @@ def locate(repo: Repository, lead: Lead, spots: Iterable[Spot]) -> bool:
     return bool(heard)
 
 
-def adopt(lead: Lead, found: Finding, points: int) -> None:
+def adopt(lead: Lead, found: Finding, clue: Clue) -> None:
     """Takes over what `check` finds in the source."""
     lead.message, lead.excerpt, lead.remedy = found.message, found.excerpt, found.help
     lead.details |= found.details
     lead.places = tuple(filter(None, (found.location, *found.related)))
-    if points:
-        lead.add(points, Text("the source has this fault"), str(found.location))
+    if clue:
+        lead.add(clue, Text("the source has this fault"), str(found.location))
     for evidence in found.evidence:
         lead.cite(evidence.text, evidence.origin)
 
@@ -72,8 +72,8 @@ def on_a_frame(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
     """Any other cause lies where `check` finds it, if that is the line that failed."""
     last = list(repo.trace(case.frames(hit)).places.values())[-1:]
     for found in found_in(repo, lead):
-        if last and lead.weight >= FAINT and last[0].location in (found.location, *found.related):
+        if last and lead.weight > Level.NONE and last[0].location in (found.location, *found.related):
             others = [place for place in (found.location, *found.related) if place != last[0].location]
             lead.places, lead.excerpt = (last[0].location, *filter(None, others)), last[0].line
-            lead.add(30, found.message, str(last[0].location))
+            lead.add(Clue.FAIR, found.message, str(last[0].location))
             lead.remedy, lead.details = found.help, found.details | lead.details

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Lead, Trait
+from torchmend.causes.cause import Lead, Level, Trait
 from torchmend.causes.unknown import unexplained
 from torchmend.diagnosis.ranking import Failure, Ranking
 from torchmend.knowledge.cuda import builds, cards
@@ -17,6 +17,7 @@ from torchmend.model.signs import Role
 from torchmend.model.text import Text, shorten
 
 _RELATED = 20
+_CLEAR_LEAD = Level.RARE  # by this much a likely cause is ahead of its rivals, and of a usual one
 # Calls that make the CPU wait for the GPU, and so collect the errors of earlier kernels.
 _WAITS = re.compile(
     r"\.(?:item|cpu|numpy|tolist|nonzero|unique|any|all|cuda|to)\(|synchronize|empty_cache|masked_select"
@@ -30,11 +31,8 @@ def _confidence(failure: Failure, lead: Lead) -> Confidence:
         return "possible"
     if lead.proven and not rivals:
         return "confirmed"
-    return (
-        "likely"
-        if lead.weight >= 60 and all(lead.weight - rival.weight >= 15 for rival in rivals)
-        else "possible"
-    )
+    floor = max([Level.USUAL, *(rival.weight for rival in rivals)])
+    return "likely" if lead.weight >= floor + _CLEAR_LEAD else "possible"
 
 
 def _traceback(case: Case, event: Event | None) -> Traceback | None:
@@ -164,7 +162,7 @@ def _findings(case: Case, failure: Failure) -> Iterator[Finding]:
 def _why(failure: Failure, lead: Lead) -> str:
     if not failure.leads:
         return Text("this is the first error in the log")
-    if lead.weight >= 75:
+    if lead.weight > Level.LIKELY:
         return Text("this message points to this cause")
     return Text("this is one of the usual causes of this message")
 

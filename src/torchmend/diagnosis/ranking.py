@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from torchmend.causes import catalogue, hints, symptoms
 from torchmend.causes.case import Case, distance
-from torchmend.causes.cause import FAINT, SURE, Cause, Lead, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Trait
 from torchmend.causes.memory import host_out_of_memory
 from torchmend.causes.scheduler import node_failure
 from torchmend.diagnosis.stops import precedes
@@ -16,7 +16,7 @@ from torchmend.model.log import NEAR, Event, Hit, Traceback
 from torchmend.model.signs import Role, Sign, fold
 from torchmend.model.text import Text
 
-_STRONG = 50
+_RIVALRY = Level.USUAL + Clue.SLIGHT  # a lead that is further behind the best is not worth the user's time
 _RIVALS = 3
 _FAILURES = 4
 _MUCH = 500  # characters
@@ -37,11 +37,15 @@ class Failure:
         return any(lead.cause is cause for lead in self.leads)
 
 
+def _best_first(lead: Lead) -> tuple[int, int]:
+    return -lead.weight, -lead.cause.precedence
+
+
 def _best_of_each(leads: Iterable[Lead]) -> list[Lead]:
     best: dict[Cause, Lead] = {}
-    for lead in sorted(leads, key=lambda lead: -lead.weight):
+    for lead in sorted(leads, key=_best_first):
         best.setdefault(lead.cause, lead)
-    strong = [lead for lead in best.values() if lead.weight >= _STRONG]
+    strong = [lead for lead in best.values() if lead.weight > Level.USUAL]
     roots = [
         lead
         for lead in best.values()
@@ -53,12 +57,12 @@ def _best_of_each(leads: Iterable[Lead]) -> list[Lead]:
 def _contenders(leads: list[Lead]) -> list[Lead]:
     if leads and leads[0].proven:
         return [lead for lead in leads if lead.proven]
-    return [lead for lead in leads if lead.weight >= leads[0].weight - 62][: 1 + _RIVALS]
+    return [lead for lead in leads if lead.weight >= leads[0].weight - _RIVALRY][: 1 + _RIVALS]
 
 
 def _lies_behind(warning: Lead, hit: Hit, leads: list[Lead]) -> bool:
     """Whether an earlier warning accounts for this failure."""
-    if warning.weight < _STRONG:
+    if warning.weight <= Level.USUAL:
         return False
     if hit.sign.role is Role.FAULT:
         return leads[0].cause is warning.cause or leads[0].cause.id in warning.cause.explains
@@ -66,15 +70,15 @@ def _lies_behind(warning: Lead, hit: Hit, leads: list[Lead]) -> bool:
 
 
 def _weighed(case: Case, cause: Cause, hit: Hit | None) -> Lead:
-    weight = cause.signs[hit.sign] if hit else 0
-    lead = Lead(cause, hit, weight, proven=weight == SURE)
+    weight = cause.signs[hit.sign] if hit else Level.NONE
+    lead = Lead(cause, hit, weight, proven=weight == Level.SURE)
     if hit and cause.weigh:
         cause.weigh(case, hit, lead)
     elif not hit and cause.inspect:
         cause.inspect(case, lead)
     if hit and case.repo:
         case.repo.locate(case, case.repo, hit, lead)
-    if hit and lead.weight >= FAINT:
+    if hit and lead.weight > Level.NONE:
         lead.corroborate(case.observed)
     return lead
 
@@ -91,7 +95,7 @@ class Ranking:
             hit: [self._weigh(cause, hit) for cause in by_sign.get(hit.sign, ())] for hit in case.log.hits
         }
         self._live = {
-            hit: sorted((lead for lead in leads if lead.weight >= FAINT), key=lambda lead: -lead.weight)
+            hit: sorted((lead for lead in leads if lead.weight > Level.NONE), key=_best_first)
             for hit, leads in self._all.items()
         }
         self._time = Timeline(case, self._live)
@@ -102,7 +106,9 @@ class Ranking:
             for lead in self._live[hit]
             if not (lead.harmless or (hit.went_on and Trait.ON_IMPORT in lead.cause.traits))
         ]
-        self._inspected = [lead for cause in causes if (lead := self._weigh(cause, None)).weight >= _STRONG]
+        self._inspected = [
+            lead for cause in causes if (lead := self._weigh(cause, None)).weight > Level.USUAL
+        ]
 
     def _weigh(self, cause: Cause, hit: Hit | None) -> Lead:
         return self._case.guard.call(_weighed, self._case, cause, hit, owner=cause.id) or Lead(cause, hit)
@@ -208,6 +214,8 @@ class Ranking:
             if other.sign is hit.sign and other.frames and other.rank == hit.rank
         ]
         hit = hit if hit.frames or not copies else copies[0]
+        # The last frame of a `raise` quotes the message, one line above the exception.
+        hit = next((one for one in copies if _is_raised_by(one, hit)), hit)
         parts = [hit, *(other for other in time.faults if other is not hit and together(hit, other))]
         leads = [lead for part in parts for lead in self._live[part]]
         leads += [lead for lead in self._doomed if _lies_behind(lead, hit, leads)]
@@ -225,10 +233,10 @@ class Ranking:
             if (
                 is_near
                 and hit.sign.role is Role.FAULT
-                and lead.weight >= _STRONG
+                and lead.weight > Level.USUAL
                 and f"{script}:" in hit.before[-NEAR:]
             ):
-                lead.doubt(70)
+                lead.doubt(Level.LIKELY)
                 return Failure(hit, [lead], consequences=[unknown])
         return None
 
@@ -251,7 +259,7 @@ class Ranking:
         if leads := [lead for lead in self._inspected if not lead.harmless and (lead.proven or complained)]:
             lead = max(leads, key=lambda lead: lead.weight)
             if unknown:
-                lead.doubt(55)
+                lead.doubt(Level.USUAL)
                 lead.notes.append(
                     Text("this must be mended in any case, but the error itself does not point to it")
                 )
@@ -292,9 +300,15 @@ class Ranking:
         warnings: list[Failure] = []
         leading = [self._live[hit][0] for hit in self._time.standing]
         for lead in _best_of_each([*leading, *self._inspected]):
-            if lead.weight >= _STRONG and not any(failure.names(lead.cause) for failure in errors):
+            if lead.weight > Level.USUAL and not any(failure.names(lead.cause) for failure in errors):
                 warnings.append(Failure(lead.hit, [lead], is_error=False))
         return warnings
+
+
+def _is_raised_by(message: Hit, quote: Hit) -> bool:
+    if not (traceback := quote.traceback) or message.traceback is not traceback:
+        return False
+    return (quote.location.line or 0) < (message.location.line or 0) == traceback.location.line
 
 
 def _is_old_conflict(hit: Hit | None) -> bool:

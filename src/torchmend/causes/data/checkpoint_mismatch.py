@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -30,7 +30,7 @@ PREFIXED = r"key\(s\) in state_dict: (module|_orig_mod)\."
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if not (hit.says("error|key|copying the") or hit.traceback or hit.near("error")):
-        lead.doubt(60)
+        lead.doubt(Level.LIKELY)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -75,7 +75,7 @@ CAUSE = Cause(
     look_alikes=("shape-mismatch", "checkpoint-device-missing"),
     explains=("shape-mismatch",),
     sources=("torch/nn/modules/module.py", "torch/optim/optimizer.py"),
-    signs={DOES_NOT_FIT: SURE},
+    signs={DOES_NOT_FIT: Level.SURE},
     weigh=weigh,
     advise=advise,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -71,13 +71,15 @@ SPATIAL_TARGET = Sign(Role.FAULT, r"only batches of spatial targets supported")
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is WRONG_SHAPE and case.under(hit, r"load_state_dict|copy_\(", 2):
-        lead.doubt(50)
+        lead.doubt(Level.USUAL)
     if hit.sign is WRONG_SHAPE and hit.says("stack expects|list of batch|resize storage"):
         lead.notes.append(
             Text("the samples of one batch differ in size, so resize or pad them in the dataset")
         )
     if hit.sign is symptoms.CUBLAS_INVALID and case.under(hit, "linear|addmm|matmul", 2):
-        lead.add(15, Text("some torch releases do not check the shapes of a linear layer on the GPU"), hit)
+        lead.add(
+            Clue.SLIGHT, Text("some torch releases do not check the shapes of a linear layer on the GPU"), hit
+        )
 
 
 CAUSE = Cause(
@@ -110,13 +112,13 @@ CAUSE = Cause(
         "torch/nn/functional.py",
     ),
     signs={
-        WRONG_SHAPE: 88,
-        SPATIAL_TARGET: 70,
-        ABOUT_SHAPES: 55,
-        symptoms.CUBLAS_INVALID: 42,
-        symptoms.CUBLAS_FAILED: 18,
-        symptoms.CUBLAS_START: 14,
-        symptoms.CUDNN_REFUSED: 25,
+        WRONG_SHAPE: Level.TELLING,
+        SPATIAL_TARGET: Level.LIKELY,
+        ABOUT_SHAPES: Level.USUAL,
+        symptoms.CUBLAS_INVALID: Level.USUAL,
+        symptoms.CUBLAS_FAILED: Level.RARE,
+        symptoms.CUBLAS_START: Level.RARE,
+        symptoms.CUDNN_REFUSED: Level.OCCASIONAL,
     },
     weigh=weigh,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -86,7 +86,7 @@ CAUSE = Cause(
         "torch/csrc/autograd/VariableTypeUtils.h",
         "aten/src/ATen/MemoryOverlap.cpp",
     ),
-    signs={OVERWRITTEN: SURE, LEAF: 90, FORBIDDEN: 90},
+    signs={OVERWRITTEN: Level.SURE, LEAF: Level.TELLING, FORBIDDEN: Level.TELLING},
     weigh=weigh,
     advise=advise,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -28,15 +28,15 @@ FIRST_COLLECTIVE = r"seqnum=[1-3],"
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is DISAGREE:
         if hit.near(r"inconsistent 0 params"):
-            lead.doubt(50)  # also what a failed first transfer looks like
+            lead.doubt(Level.USUAL)  # also what a failed first transfer looks like
         return
     if hit.sign is symptoms.PEER_LOST and not hit.near("nccl"):
-        lead.doubt(0)  # gloo and the store say this only of a process that has gone
+        lead.doubt(Level.NONE)  # gloo and the store say this only of a process that has gone
     if hit.sign is symptoms.HANG:
-        lead.add(38, Text("the run uses several cards"), hints.many_cards(case))
+        lead.add(Clue.STRONG, Text("the run uses several cards"), hints.many_cards(case))
     if lead.weight:
         lead.add(
-            20,
+            Clue.FAIR,
             Text("it stops at the end of an epoch or in evaluation, where ranks often part ways"),
             case.first(hints.END_OF_EPOCH),
         )
@@ -46,10 +46,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             Text("the ranks that report a timeout are the ones that waited; look at the one that does not")
         )
         if hit.near(FIRST_COLLECTIVE):
-            lead.doubt(42)
+            lead.doubt(Level.USUAL)
         elif number := hit.value_after(r"seqnum=(\d{1,12}),"):
             lead.add(
-                15, Text("the link carried earlier collectives; this is number {number}", number=number), hit
+                Clue.FAIR,
+                Text("the link carried earlier collectives; this is number {number}", number=number),
+                hit,
             )
 
 
@@ -84,12 +86,12 @@ CAUSE = Cause(
         "torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp",
     ),
     signs={
-        DISAGREE: 95,
-        symptoms.TIMEOUT: 55,
-        symptoms.PEER_LOST: 22,
-        symptoms.HANG: 0,
-        symptoms.NCCL_INTERNAL: 14,
-        symptoms.NCCL_USAGE: 14,
+        DISAGREE: Level.TELLING,
+        symptoms.TIMEOUT: Level.USUAL,
+        symptoms.PEER_LOST: Level.RARE,
+        symptoms.HANG: Level.NONE,
+        symptoms.NCCL_INTERNAL: Level.RARE,
+        symptoms.NCCL_USAGE: Level.OCCASIONAL,
     },
     weigh=weigh,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchmend.causes.cause import SURE, Cause, Safety
+from torchmend.causes.cause import Cause, Level, Safety
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -40,5 +40,5 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("ddp-unused-parameters",),
     sources=("torch/csrc/distributed/c10d/reducer.cpp",),
-    signs={TWICE: SURE},
+    signs={TWICE: Level.SURE},
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -48,6 +48,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("ddp-reused-parameters", "collective-mismatch"),
     sources=("torch/csrc/distributed/c10d/reducer.cpp",),
-    signs={UNUSED: SURE, symptoms.TIMEOUT: 14},
+    signs={UNUSED: Level.SURE, symptoms.TIMEOUT: Level.RARE},
     weigh=weigh,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.distributed.collective_mismatch import FIRST_COLLECTIVE
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -41,17 +41,21 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         return
     if hit.sign is symptoms.HANG:
         lead.add(
-            40, Text("the run uses several cards"), hints.many_cards(case) or case.first(hints.ONE_CARD_WORKS)
+            Clue.STRONG,
+            Text("the run uses several cards"),
+            hints.many_cards(case) or case.first(hints.ONE_CARD_WORKS),
         )
         if not lead.weight:
             return
     if hit.sign is symptoms.TIMEOUT and hit.near(FIRST_COLLECTIVE):
-        lead.add(25, Text("the very first transfers never finished"), hit)
-    lead.add(60, Text("it works with peer-to-peer transfers turned off"), case.first(DISABLING_HELPS))
-    lead.add(15, Text("NCCL chose peer-to-peer transfers"), case.first(OVER_P2P))
-    lead.add(8, Text("the cards are fully busy while nothing advances"), case.first(SPINNING))
+        lead.add(Clue.FAIR, Text("the very first transfers never finished"), hit)
+    lead.add(
+        Clue.STRONG, Text("it works with peer-to-peer transfers turned off"), case.first(DISABLING_HELPS)
+    )
+    lead.add(Clue.SLIGHT, Text("NCCL chose peer-to-peer transfers"), case.first(OVER_P2P))
+    lead.add(Clue.SLIGHT, Text("the cards are fully busy while nothing advances"), case.first(SPINNING))
     if hints.many_nodes(case):
-        lead.doubt(30)
+        lead.doubt(Level.OCCASIONAL)
 
 
 CAUSE = Cause(
@@ -76,13 +80,14 @@ CAUSE = Cause(
     traits=Trait.OF_THE_LINK,
     look_alikes=("collective-mismatch", "nccl-network"),
     sources=("libnccl", "libcudart"),
+    precedence=1,
     signs={
-        REFUSED: 88,
-        symptoms.NCCL_CUDA: 32,
-        symptoms.TIMEOUT: 28,
-        symptoms.NCCL_SYSTEM: 16,
-        symptoms.NCCL_INTERNAL: 15,
-        symptoms.HANG: 0,
+        REFUSED: Level.TELLING,
+        symptoms.NCCL_CUDA: Level.OCCASIONAL,
+        symptoms.TIMEOUT: Level.OCCASIONAL,
+        symptoms.NCCL_SYSTEM: Level.RARE,
+        symptoms.NCCL_INTERNAL: Level.RARE,
+        symptoms.HANG: Level.NONE,
     },
     weigh=weigh,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchmend.causes.cause import SURE, Cause, Safety, Trait
+from torchmend.causes.cause import Cause, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign
@@ -38,5 +38,5 @@ CAUSE = Cause(
     look_alikes=("cpu-only-torch",),
     explains=("process-group-not-initialized", "rendezvous-unreachable"),
     sources=("torch/distributed/distributed_c10d.py",),
-    signs={NO_NCCL: SURE},
+    signs={NO_NCCL: Level.SURE},
 )

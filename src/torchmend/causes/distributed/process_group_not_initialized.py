@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -28,7 +28,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is NO_LAUNCHER:
         lead.message = Text("the script expects a distributed launcher, and was started without one")
         if hit.says("keyerror") and not hit.quoted(r"(?-i:(RANK|WORLD_SIZE))"):
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -68,7 +68,7 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("nccl-unavailable",),
     sources=("torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py"),
-    signs={NO_GROUP: SURE, NO_LAUNCHER: 85},
+    signs={NO_GROUP: Level.SURE, NO_LAUNCHER: Level.TELLING},
     weigh=weigh,
     advise=advise,
 )

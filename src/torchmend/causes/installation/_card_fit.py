@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Lead
+from torchmend.causes.cause import Lead, Level
 from torchmend.knowledge.cuda.compatibility import JETSON_ARCHS, Fit, Verdict
 from torchmend.model.facts import Certainty, Gpu
 from torchmend.model.findings import Check, Help
@@ -76,12 +76,12 @@ def misfit(case: Case, lead: Lead, fit: Fit) -> tuple[Gpu, Verdict] | None:
                 lead.notes.append(
                     Text("this rests on an assumption or on a table row that has not been checked")
                 )
-            lead.weight = 92 if verdict.certainty > Certainty.RECALLED else 85
+            lead.weight = Level.TELLING
             if is_firm(case, verdict):
                 lead.prove()
             return gpu, verdict
     if case.verdicts and all(verdict.fit is not Fit.UNKNOWN for verdict in case.verdicts.values()):
-        lead.doubt(12)
+        lead.doubt(Level.RARE)
         gpu, verdict = next(iter(case.verdicts.items()))
         if is_firm(case, verdict):
             if verdict.fit is Fit.RUNS:
@@ -93,7 +93,7 @@ def misfit(case: Case, lead: Lead, fit: Fit) -> tuple[Gpu, Verdict] | None:
                     ),
                     torch_origin(case),
                 )
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
     return None
 
 

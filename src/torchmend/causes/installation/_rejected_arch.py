@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Lead
+from torchmend.causes.cause import Lead, Level
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.facts import Certainty, Trust
 from torchmend.model.log import Hit
@@ -28,20 +28,20 @@ def judge(case: Case, hit: Hit, lead: Lead, *, dropped: bool) -> None:
     kit = toolkits.toolkit(case.facts.nvcc)
     if kit and arch not in kit.archs:
         if kit.has_dropped(arch) != dropped:
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
             return
-        lead.weight = 92
+        lead.weight = Level.TELLING
         lead.cite(
             Text("nvcc {nvcc} does not know sm_{arch}", nvcc=kit.cuda, arch=arch), case.facts.where("nvcc")
         )
         if case.facts.firm("nvcc", Trust.INSTALLED) and kit.certainty > Certainty.RECALLED:
             lead.prove()
     elif arch >= 75:  # every toolkit that knew these still does, Thor's old number apart
-        lead.weight = 90 if dropped == (arch == 101) else 0
+        lead.weight = Level.TELLING if dropped == (arch == 101) else Level.NONE
     elif arch < 50:
-        lead.weight = 90 if dropped else 0
+        lead.weight = Level.TELLING if dropped else Level.NONE
     else:  # CUDA 13 dropped these; toolkits from before them are rare now, but old posts have them
-        lead.weight = 60 if dropped else 45
+        lead.weight = Level.LIKELY if dropped else Level.USUAL
     if kit and arch in kit.archs:
         lead.notes.append(
             Text("nvcc {nvcc} knows sm_{arch}, so the build ran another nvcc", nvcc=kit.cuda, arch=arch)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -36,11 +36,11 @@ OTHER_TORCH = Sign(Role.WARNING, r"xformers cant load c\+\+/cuda extensions")
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is DLL_LOAD and case.under(hit, r"/torch/__init__\.py", 1):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
         return
     if library := hit.quoted(r"([\w+-]+)(?:\.[\w-]+)?\.so\b[\d.]*: undefined"):
         if library.startswith(("libtorch_c", "libtorch_p", "libshm", "libc10")):
-            lead.doubt(60)
+            lead.doubt(Level.LIKELY)
             lead.notes.append(
                 Text(
                     "the file is torch's own, so two torch installs are mixed; look at `LD_LIBRARY_PATH`, "
@@ -51,7 +51,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             lead.message = Text("`{library}` was built against another torch", library=library)
             lead.details["extension"] = library
     if hit.says(r"libc10\.so"):
-        lead.doubt(60)
+        lead.doubt(Level.LIKELY)
         lead.notes.append(Text("this also happens when the extension is imported before torch"))
 
 
@@ -75,6 +75,11 @@ CAUSE = Cause(
     explains=("extension-not-built",),
     visible_in="machine",
     sources=("ld.so", "torch/utils/cpp_extension.py"),
-    signs={TORCH_SYMBOL: 90, TORCH_LIBRARY: 75, DLL_LOAD: 60, OTHER_TORCH: 40},
+    signs={
+        TORCH_SYMBOL: Level.TELLING,
+        TORCH_LIBRARY: Level.TELLING,
+        DLL_LOAD: Level.LIKELY,
+        OTHER_TORCH: Level.USUAL,
+    },
     weigh=weigh,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -61,7 +61,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     elif hit.sign is TOO_NEW and (limit := _limit(case, hit)):
         lead.message = Text("this nvcc accepts gcc up to version {limit}", limit=limit)
     elif hit.sign is symptoms.CRASH:
-        lead.add(65, Text("torch warned that the compiler is incompatible"), case.first(ABI_WARNING))
+        lead.add(
+            Clue.DECISIVE, Text("torch warned that the compiler is incompatible"), case.first(ABI_WARNING)
+        )
 
 
 def _limit(case: Case, hit: Hit) -> str | None:
@@ -106,7 +108,14 @@ CAUSE = Cause(
     explains=("extension-not-built",),
     visible_in="machine",
     sources=("crt/host_config.h", "torch/utils/cpp_extension.py", "c10/util/C++17.h"),
-    signs={TOO_NEW: SURE, MSVC: SURE, TOO_OLD: 92, NO_COMPILER: 80, CLASH: 75, symptoms.CRASH: 0},
+    signs={
+        TOO_NEW: Level.SURE,
+        MSVC: Level.SURE,
+        TOO_OLD: Level.TELLING,
+        NO_COMPILER: Level.TELLING,
+        CLASH: Level.TELLING,
+        symptoms.CRASH: Level.NONE,
+    },
     weigh=weigh,
     advise=advise,
 )

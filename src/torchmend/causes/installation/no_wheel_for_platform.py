@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda import builds
 from torchmend.model.findings import Check, Help
@@ -38,7 +38,7 @@ def _wanted(hit: Hit) -> str | None:
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.near(r"newconnectionerror|proxyerror|sslerror|readtimeouterror|could not fetch url"):
-        lead.doubt(0)  # the index was never reached
+        lead.doubt(Level.NONE)  # the index was never reached
         return
     wanted, python = _wanted(hit), case.facts.python
     if python and wheels.is_shunned(python):
@@ -102,7 +102,7 @@ CAUSE = Cause(
     safety=Safety.ENVIRONMENT,
     visible_in="build",
     sources=("pip", "conda", "torchmend/knowledge/tables/builds.csv"),
-    signs={NOT_OFFERED: 88},
+    signs={NOT_OFFERED: Level.TELLING},
     weigh=weigh,
     advise=advise,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.causes.installation import _rejected_arch
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Help
@@ -71,7 +71,7 @@ CAUSE = Cause(
     look_alikes=("nvcc-dropped-arch", "gpu-newer-than-torch"),
     visible_in="source",
     sources=("nvcc", "ptxas"),
-    signs={_rejected_arch.REJECTED: 50},
+    signs={_rejected_arch.REJECTED: Level.USUAL},
     weigh=weigh,
     advise=advise,
 )

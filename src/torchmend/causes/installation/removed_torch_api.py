@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.causes.installation import _removed_names
 from torchmend.causes.installation.companion_version_mismatch import WRITTEN_FOR_OTHER_TORCH
 from torchmend.knowledge.cuda.builds import FAMILY
@@ -48,15 +48,15 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     _removed_names.weigh(case, hit, lead)
     if hit.sign is ANY_MODULE:
         if not (case.under(hit, r";[^;]{0,80}?torch\.[^;]*;$", 1) or hit.near(r"torch\.fft\(")):
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
     elif hit.says(r"torch/(?:extension|torch)\.h|aten/aten\.h"):
-        lead.doubt(0)  # every release has these: the include path is wrong
+        lead.doubt(Level.NONE)  # every release has these: the include path is wrong
     elif hit.sign in (WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE) and not lead.message:
         lead.notes.append(
             Text("the tables do not list this name, so the code may need a newer torch or an older one")
         )
         if hit.near(r"partially initialized|has no attribute (?:__version__|tensor|nn|cuda)(?![a-z_.])"):
-            lead.doubt(0)  # a broken or shadowed install
+            lead.doubt(Level.NONE)  # a broken or shadowed install
 
 
 CAUSE = Cause(
@@ -88,11 +88,11 @@ CAUSE = Cause(
     visible_in="source",
     sources=("torchmend/knowledge/libraries/torch.toml",),
     signs={
-        **{sign: 90 for sign, row in _removed_names.REMOVED.items() if row.package in FAMILY},
-        WRITTEN_FOR_OTHER_TORCH: 65,
-        OTHER_RELEASE: 65,
-        OLD_CPP: 75,
-        ANY_MODULE: 60,
+        **{sign: Level.TELLING for sign, row in _removed_names.REMOVED.items() if row.package in FAMILY},
+        WRITTEN_FOR_OTHER_TORCH: Level.LIKELY,
+        OTHER_RELEASE: Level.LIKELY,
+        OLD_CPP: Level.LIKELY,
+        ANY_MODULE: Level.LIKELY,
     },
     weigh=weigh,
     advise=_removed_names.advise,

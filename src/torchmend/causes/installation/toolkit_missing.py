@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -82,7 +82,7 @@ CAUSE = Cause(
     explains=("extension-not-built",),
     visible_in="machine",
     sources=("torch/utils/cpp_extension.py", "gcc"),
-    signs={NO_TOOLKIT: 90, NO_HEADERS: 88},
+    signs={NO_TOOLKIT: Level.TELLING, NO_HEADERS: Level.TELLING},
     weigh=weigh,
     advise=advise,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -42,26 +42,30 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is OTHER_LIBRARY:
         if _differ(case, hit.values["cuda"]):
             lead.add(
-                40, Text("torch was built with CUDA {cuda}", cuda=facts.torch_cuda), facts.where("torch_cuda")
+                Clue.STRONG,
+                Text("torch was built with CUDA {cuda}", cuda=facts.torch_cuda),
+                facts.where("torch_cuda"),
             )
         if case.under(hit, r"/torch/__init__\.py", 2):
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
         elif case.under(hit, r"_c(?![a-z])|_ext|_cuda|ops"):
-            lead.add(25, Text("the error comes from loading an extension"), hit)
+            lead.add(Clue.FAIR, Text("the error comes from loading an extension"), hit)
     elif _differ(case, facts.nvcc):
         lead.message = Text(
             "nvcc is {nvcc}, but torch was built with CUDA {cuda}", nvcc=facts.nvcc, cuda=facts.torch_cuda
         )
-        lead.add(30, Text("the toolkit is CUDA {nvcc}", nvcc=facts.nvcc), facts.where("nvcc"))
+        lead.add(Clue.FAIR, Text("the toolkit is CUDA {nvcc}", nvcc=facts.nvcc), facts.where("nvcc"))
         lead.cite(Text("torch was built with CUDA {cuda}", cuda=facts.torch_cuda), facts.where("torch_cuda"))
         if hit.sign not in (REFUSED, OTHER_RUNTIME) and not (
             case.first(hints.EXTENSION) or hints.extension_raised(case, hit)
         ):
-            lead.doubt(12)  # without an extension, the toolkit is never used
+            lead.doubt(Level.RARE)  # without an extension, the toolkit is never used
         elif hit.sign is symptoms.CRASH or hit.says("invalid device function"):
-            lead.add(35, Text("the run uses a compiled extension"), case.first(hints.EXTENSION) or hit)
+            lead.add(
+                Clue.STRONG, Text("the run uses a compiled extension"), case.first(hints.EXTENSION) or hit
+            )
     elif hit.says("invalid device function"):
-        lead.weight = 35
+        lead.weight = Level.OCCASIONAL
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -96,13 +100,14 @@ CAUSE = Cause(
     explains=("extension-not-built", "host-compiler-unsupported"),
     visible_in="machine",
     sources=("torch/utils/cpp_extension.py",),
+    precedence=1,
     signs={
-        REFUSED: SURE,
-        OTHER_RUNTIME: 88,
-        OTHER_LIBRARY: 50,
-        symptoms.NO_KERNEL: 8,
-        symptoms.CRASH: 0,
-        symptoms.ILLEGAL_ACCESS: 0,
+        REFUSED: Level.SURE,
+        OTHER_RUNTIME: Level.TELLING,
+        OTHER_LIBRARY: Level.USUAL,
+        symptoms.NO_KERNEL: Level.NONE,
+        symptoms.CRASH: Level.NONE,
+        symptoms.ILLEGAL_ACCESS: Level.NONE,
     },
     weigh=weigh,
     advise=advise,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -32,7 +32,7 @@ IN_SHARED_MEMORY = r"semlock|shared_memory|_share_|multiprocessing/(?:heap|synch
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is NO_SPACE and case.under(hit, IN_SHARED_MEMORY, 2):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
 
 
 CAUSE = Cause(
@@ -60,6 +60,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("shared-memory-too-small",),
     sources=("caffe2/serialize/inline_container.cc",),
-    signs={NO_SPACE: 92, WRITE_FAILED: 85},
+    signs={NO_SPACE: Level.TELLING, WRITE_FAILED: Level.TELLING},
     weigh=weigh,
 )

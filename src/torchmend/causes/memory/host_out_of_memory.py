@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -122,7 +122,14 @@ CAUSE = Cause(
         "torch/csrc/DataLoader.cpp",
         "torch/distributed/elastic/multiprocessing/api.py",
     ),
-    signs={EXHAUSTED: SURE, NO_MEMORY: 80, KILLED: 78, SHELL_KILLED: 78, LISTED_KILLED: 70, WORKER_GONE: 45},
+    signs={
+        EXHAUSTED: Level.SURE,
+        NO_MEMORY: Level.TELLING,
+        KILLED: Level.TELLING,
+        SHELL_KILLED: Level.TELLING,
+        LISTED_KILLED: Level.LIKELY,
+        WORKER_GONE: Level.USUAL,
+    },
     weigh=weigh,
     advise=advise,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
@@ -50,6 +50,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("job-time-limit", "host-out-of-memory"),
     sources=(_common.SLURM_SOURCE, "LSF"),
-    signs={CANCELLED: 85},
+    signs={CANCELLED: Level.TELLING},
     advise=advise,
 )

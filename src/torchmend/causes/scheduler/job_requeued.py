@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign
@@ -40,6 +40,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("job-preempted", "node-failure"),
     sources=(_common.SLURM_SOURCE, "LSF"),
-    signs={REQUEUED: SURE},
+    signs={REQUEUED: Level.SURE},
     advise=advise,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
@@ -59,6 +59,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("host-out-of-memory", "job-cancelled", "collective-mismatch"),
     sources=(_common.SLURM_SOURCE, "openpbs/src/resmom/mom_main.c", "LSF", "Kubernetes"),
-    signs={EXPIRED: SURE},
+    signs={EXPIRED: Level.SURE},
     advise=advise,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.scheduler import _common
 from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
@@ -52,6 +52,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("hardware-fault", "nccl-network", "host-out-of-memory"),
     sources=(_common.SLURM_SOURCE, "slurm/src/api/step_launch.c"),
-    signs={LOST: SURE},
+    signs={LOST: Level.SURE},
     advise=advise,
 )

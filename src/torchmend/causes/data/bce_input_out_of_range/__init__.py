@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -37,7 +37,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.cite(Text("cross-entropy is negative only for targets outside 0 to 1"), hit)
     elif hit.sign is not OUTSIDE:
         if case.under(hit, r"binary_cross_entropy(?!_with)|bce(?!with)", 3):
-            lead.add(65, Text("the error surfaces in binary cross-entropy"), case.traceback(hit) or hit)
+            lead.add(
+                Clue.DECISIVE, Text("the error surfaces in binary cross-entropy"), case.traceback(hit) or hit
+            )
     elif hit.says("target"):
         lead.message = Text("a target of binary cross-entropy is outside 0 to 1")
     else:
@@ -65,10 +67,10 @@ CAUSE = Cause(
     look_alikes=("non-finite-values", "label-out-of-range"),
     sources=("aten/src/ATen/native/cuda/Loss.cu", "aten/src/ATen/native/Loss.cpp"),
     signs={
-        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, 0),
-        OUTSIDE: SURE,
-        NEGATIVE_LOSS: 45,
-        symptoms.DEVICE_ASSERT: 20,
+        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, Level.NONE),
+        OUTSIDE: Level.SURE,
+        NEGATIVE_LOSS: Level.USUAL,
+        symptoms.DEVICE_ASSERT: Level.RARE,
     },
     weigh=weigh,
     advise=advise,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchmend.causes.cause import Cause, Safety
+from torchmend.causes.cause import Cause, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Torchmend
 from torchmend.model.signs import Role, Sign
@@ -37,5 +37,5 @@ CAUSE = Cause(
     safety=Safety.RESULTS,
     look_alikes=("label-out-of-range",),
     sources=("torch/nn/modules/loss.py",),
-    signs={ONLY_BACKGROUND: 80, SAID: 60},
+    signs={ONLY_BACKGROUND: Level.TELLING, SAID: Level.LIKELY},
 )

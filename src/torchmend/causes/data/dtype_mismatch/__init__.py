@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -65,7 +65,7 @@ ABOUT_TYPES = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.near(r"(?:cpu_?|impl_cpu_?|layernormkernelimpl) not implemented for half"):
-        lead.doubt(70)
+        lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
                 "a float16 model is running on the CPU; if it should be on a GPU, find out why torch sees "
@@ -105,7 +105,8 @@ CAUSE = Cause(
     safety=Safety.RESULTS,
     look_alikes=("tensors-on-different-devices", "unsupported-precision"),
     sources=("ATen/Dispatch.h", "aten/src/ATen/native/Convolution.cpp"),
-    signs={WRONG_TYPE: 90, ABOUT_TYPES: 60, symptoms.CUDNN_REFUSED: 22},
+    precedence=3,
+    signs={WRONG_TYPE: Level.TELLING, ABOUT_TYPES: Level.LIKELY, symptoms.CUDNN_REFUSED: Level.RARE},
     weigh=weigh,
     advise=advise,
 )

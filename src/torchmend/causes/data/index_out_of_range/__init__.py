@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -41,18 +41,20 @@ TOO_LONG = Sign(Role.HINT, r"sequence length is longer than the specified maximu
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     lead.add(
-        30, Text("the tokenizer warned of a sequence that is too long for the model"), case.first(TOO_LONG)
+        Clue.FAIR,
+        Text("the tokenizer warned of a sequence that is too long for the model"),
+        case.first(TOO_LONG),
     )
     if hit.sign is EMBEDDING:
         lead.message = Text("an index is past the end of an embedding table or of a tensor")
     elif hit.sign not in (KERNEL_INDEX, CPU_INDEX):
         if case.under(hit, r"embed|index_select|gather\(", 3):
             lead.add(
-                40,
+                Clue.STRONG,
                 Text("the error surfaces at an embedding or an indexing operation"),
                 case.traceback(hit) or hit,
             )
-        lead.add(12, Text("the model looks up tokens"), case.first(hints.LANGUAGE_MODEL))
+        lead.add(Clue.SLIGHT, Text("the model looks up tokens"), case.first(hints.LANGUAGE_MODEL))
 
 
 CAUSE = Cause(
@@ -89,15 +91,16 @@ CAUSE = Cause(
         "aten/src/ATen/native/cuda/IndexKernel.cu",
         "aten/src/ATen/native/cuda/ScatterGatherKernel.cu",
     ),
+    precedence=1,
     signs={
-        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, 10),
-        EMBEDDING: SURE,
-        KERNEL_INDEX: 88,
-        CPU_INDEX: 85,
-        symptoms.DEVICE_ASSERT: 44,
-        symptoms.ILLEGAL_ACCESS: 23,
-        symptoms.CUBLAS_START: 36,
-        symptoms.CUBLAS_FAILED: 24,
+        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, Level.RARE),
+        EMBEDDING: Level.SURE,
+        KERNEL_INDEX: Level.TELLING,
+        CPU_INDEX: Level.TELLING,
+        symptoms.DEVICE_ASSERT: Level.USUAL,
+        symptoms.ILLEGAL_ACCESS: Level.OCCASIONAL,
+        symptoms.CUBLAS_START: Level.OCCASIONAL,
+        symptoms.CUBLAS_FAILED: Level.RARE,
     },
     weigh=weigh,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.causes.data.index_out_of_range import CPU_INDEX, KERNEL_INDEX
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -64,19 +64,21 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         return
     if hit.sign in (KERNEL_INDEX, CPU_INDEX):
         if case.under(hit, r"one_?hot|(?:scatter_?|gather)\(.{0,40}(?:label|target)", 3):
-            lead.add(92, Text("the labels are used as indices"), hit)
-            lead.weight = 92
+            lead.add(Clue.DECISIVE, Text("the labels are used as indices"), hit)
+            lead.weight = Level.TELLING
         elif case.under(hit, _LOSS, 3) or case.first(hints.OWN_DATA):
-            lead.add(45, Text("the labels are used as indices"), hit)
+            lead.add(Clue.STRONG, Text("the labels are used as indices"), hit)
         return
     if case.under(hit, r"binary_cross_entropy|bce", 3):
-        lead.doubt(20)
+        lead.doubt(Level.RARE)
         return
     if case.under(hit, _LOSS, 3) and not case.under(hit, r"backward\(", 3):
-        lead.add(35, Text("the error surfaces while the loss is computed"), case.traceback(hit) or hit)
-    lead.add(12, Text("the run predicts classes"), case.first(hints.CLASSES))
-    lead.add(12, Text("the run uses data that the code was not written for"), case.first(hints.OWN_DATA))
-    if hit.sign is symptoms.ILLEGAL_ACCESS and lead.weight >= 50:
+        lead.add(Clue.FAIR, Text("the error surfaces while the loss is computed"), case.traceback(hit) or hit)
+    lead.add(Clue.SLIGHT, Text("the run predicts classes"), case.first(hints.CLASSES))
+    lead.add(
+        Clue.SLIGHT, Text("the run uses data that the code was not written for"), case.first(hints.OWN_DATA)
+    )
+    if hit.sign is symptoms.ILLEGAL_ACCESS and lead.weight >= Level.OCCASIONAL:
         lead.notes.append(
             Text(
                 'in older torch, cross-entropy with `reduction="none"` does not check its labels, so a bad '
@@ -84,7 +86,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             )
         )
     elif hit.sign is not symptoms.DEVICE_ASSERT:
-        lead.doubt(55)
+        lead.doubt(Level.LIKELY)
 
 
 def _by_config(case: Case) -> Iterator[Help]:
@@ -147,17 +149,18 @@ CAUSE = Cause(
         "aten/src/ATen/native/LossNLL.cpp",
         "aten/src/ATen/native/Onehot.cpp",
     ),
+    precedence=2,
     signs={
-        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, 12),
-        BAD_LABEL: SURE,
-        KERNEL_INDEX: 20,
-        CPU_INDEX: 0,
-        symptoms.DEVICE_ASSERT: 45,
-        symptoms.ILLEGAL_ACCESS: 24,
-        symptoms.CUBLAS_START: 32,
-        symptoms.CUDNN_INTERNAL: 24,
-        symptoms.CUDNN_FAILED: 20,
-        symptoms.CUBLAS_FAILED: 20,
+        **dict.fromkeys(symptoms.AFTER_AN_ASSERT, Level.OCCASIONAL),
+        BAD_LABEL: Level.SURE,
+        KERNEL_INDEX: Level.RARE,
+        CPU_INDEX: Level.NONE,
+        symptoms.DEVICE_ASSERT: Level.USUAL,
+        symptoms.ILLEGAL_ACCESS: Level.OCCASIONAL,
+        symptoms.CUBLAS_START: Level.OCCASIONAL,
+        symptoms.CUDNN_INTERNAL: Level.OCCASIONAL,
+        symptoms.CUDNN_FAILED: Level.RARE,
+        symptoms.CUBLAS_FAILED: Level.RARE,
     },
     weigh=weigh,
     advise=advise,

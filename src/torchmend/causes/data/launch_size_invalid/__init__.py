@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -45,9 +45,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.message = Text("a tensor is too large for a kernel's 32-bit indices")
     if hit.sign in (BAD_GRID, NO_BLOCKS, TOO_LARGE, EMPTY):
         return
-    lead.add(35, Text("smaller inputs work"), case.first(hints.SMALLER_WORKS))
+    lead.add(Clue.STRONG, Text("smaller inputs work"), case.first(hints.SMALLER_WORKS))
     if hints.extension_raised(case, hit):
-        lead.add(15, Text("extensions often index with `int`, which overflows at 2^31 elements"), hit)
+        lead.add(Clue.FAIR, Text("extensions often index with `int`, which overflows at 2^31 elements"), hit)
 
 
 CAUSE = Cause(
@@ -76,18 +76,19 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("missing-device-guard", "gpu-out-of-memory"),
     sources=("libcudart", "ATen/cuda/detail/KernelUtils.h"),
+    precedence=3,
     signs={
-        BAD_GRID: 80,
-        NO_BLOCKS: 80,
-        TOO_LARGE: 92,
-        EMPTY: 65,
-        symptoms.ILLEGAL_ACCESS: 25,
-        symptoms.CUDNN_REFUSED: 50,
-        symptoms.INVALID_ARGUMENT: 35,
-        symptoms.CUBLAS_REFUSED: 20,
-        symptoms.CUBLAS_INVALID: 18,
-        symptoms.CUBLAS_FAILED: 8,
-        symptoms.LAUNCH_FAILURE: 12,
+        BAD_GRID: Level.TELLING,
+        NO_BLOCKS: Level.LIKELY,
+        TOO_LARGE: Level.TELLING,
+        EMPTY: Level.LIKELY,
+        symptoms.ILLEGAL_ACCESS: Level.OCCASIONAL,
+        symptoms.CUDNN_REFUSED: Level.USUAL,
+        symptoms.INVALID_ARGUMENT: Level.OCCASIONAL,
+        symptoms.CUBLAS_REFUSED: Level.RARE,
+        symptoms.CUBLAS_INVALID: Level.RARE,
+        symptoms.CUBLAS_FAILED: Level.NONE,
+        symptoms.LAUNCH_FAILURE: Level.RARE,
     },
     weigh=weigh,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.causes.data.shape_mismatch import SPATIAL_TARGET
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -20,7 +20,7 @@ OTHER_SIZE = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is SPATIAL_TARGET and hit.near(r"\[\d+,(?:\d+,\d+,[34]|[34],\d+,\d+)\]"):
-        lead.add(50, Text("the target has colour channels"), hit)
+        lead.add(Clue.STRONG, Text("the target has colour channels"), hit)
 
 
 CAUSE = Cause(
@@ -47,6 +47,6 @@ CAUSE = Cause(
     safety=Safety.RESULTS,
     look_alikes=("shape-mismatch", "label-out-of-range"),
     sources=("aten/src/ATen/native/LossNLL2d.cpp",),
-    signs={OTHER_SIZE: 88, SPATIAL_TARGET: 40},
+    signs={OTHER_SIZE: Level.TELLING, SPATIAL_TARGET: Level.USUAL},
     weigh=weigh,
 )

@@ -6,7 +6,7 @@ import re
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -70,7 +70,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign in (NAN_LOSS, NAN_GRADIENT):
         lead.message = Text("the loss became NaN or infinite, and did not recover")
         if hit.before.endswith(("best_", "best", "min_")) or not any(map(_persists, case.hits(hit.sign))):
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
 
 
 CAUSE = Cause(
@@ -106,15 +106,15 @@ CAUSE = Cause(
         "torch/distributions/distribution.py",
     ),
     signs={
-        RAISED: 95,
-        DEGENERATE_BOXES: 70,
-        NAN_LOSS: 80,
-        NAN_GRADIENT: 80,
-        SCALE_COLLAPSED: 80,
-        SAID: 65,
-        symptoms.DEVICE_ASSERT: 14,
-        symptoms.SOLVER_FAILED: 40,
-        symptoms.ILLEGAL_ACCESS: 8,
+        RAISED: Level.TELLING,
+        DEGENERATE_BOXES: Level.LIKELY,
+        NAN_LOSS: Level.TELLING,
+        NAN_GRADIENT: Level.TELLING,
+        SCALE_COLLAPSED: Level.TELLING,
+        SAID: Level.LIKELY,
+        symptoms.DEVICE_ASSERT: Level.RARE,
+        symptoms.SOLVER_FAILED: Level.USUAL,
+        symptoms.ILLEGAL_ACCESS: Level.NONE,
     },
     weigh=weigh,
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.causes.data.shape_mismatch import WRONG_SHAPE
 from torchmend.causes.devices.device_index_out_of_range import CHUNKED_SCATTER, NO_SUCH_DEVICE
 from torchmend.model.findings import Check, Help
@@ -53,40 +53,40 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is NO_SUCH_DEVICE:
         if case.under(hit, r"self\.chunk_sizes|chunk_sizes=") and case.under(hit, "scatter", 2):
             lead.add(
-                85,
+                Clue.DECISIVE,
                 Text("the error comes from scattering a batch in chunks of set sizes, one for each card"),
                 hit,
             )
         elif case.under(hit, CHUNKED_SCATTER) and case.under(hit, "scatter", 2):
-            lead.add(45, Text("the error comes from scattering a batch over the cards"), hit)
+            lead.add(Clue.STRONG, Text("the error comes from scattering a batch over the cards"), hit)
         lead.message = Text("`chunk_sizes` has more entries than there are GPUs")
     elif hit.sign is EMPTY_REPLICA:
         if _replica(hit):
             lead.add(
-                88,
+                Clue.DECISIVE,
                 Text(
                     "replica {replica} got keyword arguments but no part of the batch", replica=_replica(hit)
                 ),
                 hit,
             )
         elif case.under(hit, "parallel_apply"):
-            lead.add(55, Text("the error comes from a replica of `DataParallel`"), hit)
+            lead.add(Clue.STRONG, Text("the error comes from a replica of `DataParallel`"), hit)
         elif not hit.frames:  # with frames, a plain wrong call would show
-            lead.add(50, Text("the run uses several cards"), hints.many_cards(case))
-            lead.weight = lead.weight or 25
+            lead.add(Clue.STRONG, Text("the run uses several cards"), hints.many_cards(case))
+            lead.weight = lead.weight or Level.OCCASIONAL
     elif hit.sign is WRONG_SHAPE:
         if hit.traceback and (hit.traceback.reraised_from or "").startswith("replica"):
-            lead.add(30, Text("the error comes from a replica of `DataParallel`"), hit)
-        lead.add(30, Text("the same run works on one card"), case.first(hints.ONE_CARD_WORKS))
+            lead.add(Clue.FAIR, Text("the error comes from a replica of `DataParallel`"), hit)
+        lead.add(Clue.STRONG, Text("the same run works on one card"), case.first(hints.ONE_CARD_WORKS))
     elif hit.sign is LATER_REPLICA:
         if hit.traceback and hit.traceback.kind and "caught" not in hit.traceback.quote.lower():
-            lead.doubt(0)  # the replica's own message is there, and says more
+            lead.doubt(Level.NONE)  # the replica's own message is there, and says more
         lead.cite(Text("the first replica ran, and a later one did not"), hit)
     elif hit.sign is ONE_SAMPLE:
         lead.message = Text("batch normalisation got a batch of one sample")
     if hit.sign in (UNEVEN, ONE_SAMPLE, EMPTY_REPLICA, WRONG_SHAPE):
         lead.add(
-            35 if hit.sign is WRONG_SHAPE else 10,
+            Clue.STRONG if hit.sign is WRONG_SHAPE else Clue.SLIGHT,
             Text("it fails at the end of an epoch, where the batch is short"),
             case.first(hints.END_OF_EPOCH),
         )
@@ -130,13 +130,13 @@ CAUSE = Cause(
     visible_in="source",
     sources=("torch/csrc/cuda/comm.cpp", "torch/nn/functional.py", "torch/nn/parallel/scatter_gather.py"),
     signs={
-        CHUNKS: SURE,
-        UNEVEN: 75,
-        ONE_SAMPLE: 80,
-        EMPTY_REPLICA: 0,
-        WRONG_SHAPE: 0,
-        LATER_REPLICA: 55,
-        NO_SUCH_DEVICE: 0,
+        CHUNKS: Level.SURE,
+        UNEVEN: Level.TELLING,
+        ONE_SAMPLE: Level.TELLING,
+        EMPTY_REPLICA: Level.NONE,
+        WRONG_SHAPE: Level.NONE,
+        LATER_REPLICA: Level.USUAL,
+        NO_SUCH_DEVICE: Level.NONE,
     },
     weigh=weigh,
     advise=advise,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import Lead, rule
+from torchmend.causes.cause import Clue, Lead, rule
 from torchmend.causes.devices.batch_split_mismatch import CAUSE, CHUNKS, UNEVEN
 from torchmend.causes.devices.device_index_out_of_range import NO_SUCH_DEVICE
 from torchmend.causes.in_source import cards_evidence, count_notes, doubt_notes, placed
@@ -115,12 +115,16 @@ def _batch_split(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
     )
     places = {spot.location for spot in spots}
     if found := next((one for one in found_in(repo, lead) if one.location in places), None):
-        adopt(lead, found, 60)
+        adopt(lead, found, Clue.STRONG)
         if in_chunks and found.confidence == "confirmed" and case.facts.firm("gpu_count"):
             lead.prove()
     elif in_chunks and not case.facts.gpu_count and locate(repo, lead, spots):
         sizes = next(one.sizes for one in repo.source.chunks if one.spot.location == lead.places[0])
-        lead.add(45, Text("`chunk_sizes` is written for {count} GPUs", count=len(sizes)), str(lead.places[0]))
+        lead.add(
+            Clue.STRONG,
+            Text("`chunk_sizes` is written for {count} GPUs", count=len(sizes)),
+            str(lead.places[0]),
+        )
 
 
 LOCATE = {CAUSE: _batch_split}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.devices.device_index_out_of_range import NO_SUCH_DEVICE
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -17,15 +17,15 @@ ON_MISSING_DEVICE = Sign(Role.FAULT, r"deserialize (?:an |the )?objects? on (?:a
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is NO_SUCH_DEVICE:
         if case.under(hit, r"_cuda_deserialize|default_restore_location"):
-            lead.weight = 92
+            lead.weight = Level.TELLING
             lead.cite(Text("the error comes from `torch.load`"), hit)
     elif hit.near(r"is_available\(\) is false|device_count\(\) is 0"):
-        lead.doubt(85)
+        lead.doubt(Level.TELLING)
         lead.notes.append(
             Text("torch sees no GPU at all; if this machine has one, that is the first thing to mend")
         )
     elif case.under(hit, r"map_location=(?!none|cpu|torch\.device\(cpu)"):
-        lead.doubt(85)
+        lead.doubt(Level.TELLING)
         lead.message = Text("`map_location` names a device that this machine lacks")
         lead.notes.append(Text("the number comes from the program or its options, not from the checkpoint"))
 
@@ -45,6 +45,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("device-index-out-of-range", "cpu-only-torch", "driver-unavailable"),
     sources=("torch/serialization.py",),
-    signs={ON_MISSING_DEVICE: SURE, NO_SUCH_DEVICE: 0},
+    signs={ON_MISSING_DEVICE: Level.SURE, NO_SUCH_DEVICE: Level.NONE},
     weigh=weigh,
 )

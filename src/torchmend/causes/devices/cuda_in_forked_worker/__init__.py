@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -30,9 +30,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if case.under(
         hit, r"multiprocessing/(?:process|pool|popen_fork)|_worker_loop|_utils/fetch"
     ) and not case.under(hit, "spawn"):
-        lead.add(45, Text("the error comes from a child process"), hit)
+        lead.add(Clue.FAIR, Text("the error comes from a child process"), hit)
     else:
-        lead.add(20, Text("the run starts child processes"), case.first(FORKS))
+        lead.add(Clue.FAIR, Text("the run starts child processes"), case.first(FORKS))
 
 
 CAUSE = Cause(
@@ -59,6 +59,6 @@ CAUSE = Cause(
     safety=Safety.SAFE,
     look_alikes=("driver-unavailable",),
     sources=("torch/cuda/__init__.py", "libcudart"),
-    signs={REINITIALIZE: SURE, symptoms.INIT_FAILED: 45},
+    signs={REINITIALIZE: Level.SURE, symptoms.INIT_FAILED: Level.USUAL},
     weigh=weigh,
 )

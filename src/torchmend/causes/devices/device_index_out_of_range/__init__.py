@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Python
@@ -37,7 +37,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is not NO_SUCH_DEVICE:
         if listed and listed[0].strip() != "0":
             lead.add(
-                25,
+                Clue.FAIR,
                 Text(
                     "`CUDA_VISIBLE_DEVICES` is {value}, which hides every card if it names none",
                     value=facts.visible_devices,
@@ -45,7 +45,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
                 origin,
             )
     elif case.under(hit, CHUNKED_SCATTER) and case.under(hit, "scatter", 2):
-        lead.doubt(40)  # torch has already moved the model to each of these devices
+        lead.doubt(Level.USUAL)  # torch has already moved the model to each of these devices
     elif visible and (facts.processes_per_node or 0) > visible:
         lead.message = Text(
             "{processes} processes were started for {visible} visible GPUs",
@@ -88,6 +88,10 @@ CAUSE = Cause(
     look_alikes=("batch-split-mismatch", "checkpoint-device-missing", "duplicate-gpu-rank"),
     visible_in="source",
     sources=("libcudart", "torch/cuda/__init__.py"),
-    signs={NO_SUCH_DEVICE: 88, symptoms.NO_GPU: 36, symptoms.NCCL_USAGE: 30},
+    signs={
+        NO_SUCH_DEVICE: Level.TELLING,
+        symptoms.NO_GPU: Level.USUAL,
+        symptoms.NCCL_USAGE: Level.OCCASIONAL,
+    },
     weigh=weigh,
 )

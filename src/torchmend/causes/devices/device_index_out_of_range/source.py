@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import Lead, rule
+from torchmend.causes.cause import Clue, Lead, rule
 from torchmend.causes.devices.device_index_out_of_range import CAUSE, NO_SUCH_DEVICE
 from torchmend.causes.in_source import cards_evidence, count_notes, doubt_notes, placed
 from torchmend.causes.tracing import closeness_of, found_in, locate
@@ -125,7 +125,7 @@ def _no_such_device(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
         if found := faulty.get(spot.location):
             lead.remedy = found.help
         lead.add(
-            30 if found else 20,
+            Clue.FAIR,
             Text("`{code}` needs more than one card", code=shorten(spot.line, 70)),
             str(spot.location),
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.memory import gpu_out_of_memory as memory
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -31,7 +31,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     figures = memory.figures_in(case, hit)
     share = memory.share_of_others(figures)
     if share >= memory.SHARED:
-        lead.weight = 90 if share >= memory.CROWDED else 45
+        lead.weight = Level.LIKELY if share >= memory.CROWDED else Level.USUAL
         lead.message = Text(
             "other processes hold about {others} of the GPU's {total} GiB",
             others=f"{figures.others:.1f}",
@@ -44,12 +44,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         )
         lead.cite(text, hit)
     elif figures.total is None and hit.says(memory.UNCOUNTED) and not hit.near("nccl"):
-        lead.weight = 50
+        lead.weight = Level.OCCASIONAL
         lead.notes.append(
             Text("CUDA says this, with no figures, when a GPU is too full for a process to start on it")
         )
         if hit.frames and case.under(hit, _FIRST_USE, 2):
-            lead.add(35, Text("it failed while it was first putting something on the GPU"), hit)
+            lead.add(Clue.STRONG, Text("it failed while it was first putting something on the GPU"), hit)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -102,7 +102,7 @@ CAUSE = Cause(
     look_alikes=("gpu-out-of-memory", "driver-unavailable"),
     visible_in="machine",
     sources=("libcudart", "c10/cuda/CUDACachingAllocator.cpp"),
-    signs={BUSY: 80, TAKEN: 80, memory.EXHAUSTED: 0},
+    signs={BUSY: Level.LIKELY, TAKEN: Level.TELLING, memory.EXHAUSTED: Level.NONE},
     weigh=weigh,
     advise=advise,
 )

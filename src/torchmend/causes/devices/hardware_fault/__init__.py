@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -39,7 +39,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is POWER:
         lead.message = Text("the machine loses power or overheats under load")
     elif hit.sign is not FAILED:
-        lead.add(20, Text("it strikes at no fixed point"), case.first(hints.AT_RANDOM))
+        lead.add(Clue.FAIR, Text("it strikes at no fixed point"), case.first(hints.AT_RANDOM))
 
 
 CAUSE = Cause(
@@ -73,16 +73,17 @@ CAUSE = Cause(
     look_alikes=("driver-unavailable", "gpu-out-of-memory"),
     explains=("driver-unavailable", "gpu-busy", "collective-mismatch"),
     sources=("libcudart", "nvidia-smi", "dmesg"),
+    precedence=1,
     signs={
-        FAILED: 95,
-        POWER: 60,
-        symptoms.LAUNCH_FAILURE: 45,
-        symptoms.UNKNOWN_ERROR: 40,
-        symptoms.ILLEGAL_ACCESS: 10,
-        symptoms.CUDNN_INTERNAL: 8,
-        symptoms.CUDNN_FAILED: 6,
-        symptoms.NCCL_CUDA: 10,
-        symptoms.TIMEOUT: 8,
+        FAILED: Level.TELLING,
+        POWER: Level.LIKELY,
+        symptoms.LAUNCH_FAILURE: Level.USUAL,
+        symptoms.UNKNOWN_ERROR: Level.USUAL,
+        symptoms.ILLEGAL_ACCESS: Level.RARE,
+        symptoms.CUDNN_INTERNAL: Level.NONE,
+        symptoms.CUDNN_FAILED: Level.NONE,
+        symptoms.NCCL_CUDA: Level.RARE,
+        symptoms.TIMEOUT: Level.NONE,
     },
     weigh=weigh,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -34,24 +34,24 @@ WRONG_RESULTS = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hints.extension_raised(case, hit):
-        lead.add(12, Text("compiled code from outside torch reported the error"), hit)
+        lead.add(Clue.SLIGHT, Text("compiled code from outside torch reported the error"), hit)
     else:
-        lead.add(5, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
+        lead.add(Clue.NONE, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
     other = case.first(hints.OTHER_CARD)
     if first := case.first(hints.FIRST_CARD_WORKS):
-        lead.add(55, Text("the same run works on the first card"), first)
+        lead.add(Clue.STRONG, Text("the same run works on the first card"), first)
     elif one := case.first(hints.ONE_CARD_WORKS):
-        lead.add(35, Text("the same run works on one card"), one)
+        lead.add(Clue.STRONG, Text("the same run works on one card"), one)
     elif other:
-        lead.add(40, Text("the run uses a card other than the first"), other)
+        lead.add(Clue.STRONG, Text("the run uses a card other than the first"), other)
     elif case.facts.gpu_count == 1:
         lead.rule_out(Text("a missing device guard, since there is one card"), case.facts.where("gpu_count"))
     else:
-        lead.add(10, Text("the run uses several cards"), hints.many_cards(case))
+        lead.add(Clue.SLIGHT, Text("the run uses several cards"), hints.many_cards(case))
     if hit.sign is TRITON_POINTER and (first or other) and not hit.near("device_map|offload"):
-        lead.weight = max(lead.weight, 80)
+        lead.weight = max(lead.weight, Level.LIKELY)
     if hit.sign in (symptoms.CUDNN_FAILED, symptoms.CUDNN_INTERNAL, symptoms.CUBLAS_FAILED) and not first:
-        lead.doubt(35)
+        lead.doubt(Level.OCCASIONAL)
 
 
 CAUSE = Cause(
@@ -94,15 +94,15 @@ CAUSE = Cause(
     visible_in="source",
     sources=("libcudart", "c10/cuda/CUDAGuard.h"),
     signs={
-        TRITON_POINTER: 35,
-        WRONG_CONTEXT: 45,
-        WRONG_RESULTS: 20,
-        symptoms.ILLEGAL_ACCESS: 22,
-        symptoms.LAUNCH_FAILURE: 8,
-        symptoms.INVALID_ARGUMENT: 8,
-        symptoms.CUDNN_FAILED: 0,
-        symptoms.CUDNN_INTERNAL: 0,
-        symptoms.CUBLAS_FAILED: 0,
+        TRITON_POINTER: Level.OCCASIONAL,
+        WRONG_CONTEXT: Level.USUAL,
+        WRONG_RESULTS: Level.RARE,
+        symptoms.ILLEGAL_ACCESS: Level.OCCASIONAL,
+        symptoms.LAUNCH_FAILURE: Level.RARE,
+        symptoms.INVALID_ARGUMENT: Level.NONE,
+        symptoms.CUDNN_FAILED: Level.NONE,
+        symptoms.CUDNN_INTERNAL: Level.NONE,
+        symptoms.CUBLAS_FAILED: Level.NONE,
     },
     weigh=weigh,
 )

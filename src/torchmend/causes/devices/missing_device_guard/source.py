@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import FAINT, Lead, rule
+from torchmend.causes.cause import Clue, Lead, Level, rule
 from torchmend.causes.devices.missing_device_guard import CAUSE
 from torchmend.causes.in_source import FIX, cards_evidence, once_each, placed, stray_of
 from torchmend.causes.install import REBUILD
@@ -71,7 +71,9 @@ def _missing_guard(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
         return
     if call and call.build and call.build.guarded:
         if not call.steps:
-            lead.doubt(30)  # one guard in its files counts for all, so this entry point may still lack one
+            lead.doubt(
+                Level.OCCASIONAL
+            )  # one guard in its files counts for all, so this entry point may still lack one
             lead.notes.append(Text("the source of `{name}` does select a card", name=call.build.name))
         return
     builds = (
@@ -86,12 +88,12 @@ def _missing_guard(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
         hints.OTHER_CARD, hints.ONE_CARD_WORKS, hints.FIRST_CARD_WORKS
     )
     # Most old extensions have no guard, so that alone is a risk and not a diagnosis.
-    telling = lead.weight >= FAINT
+    telling = lead.weight > Level.NONE
     if call:
-        count(lead, 5 if telling else 0, called(call))
-    count(lead, 15 if telling and several else 0, lacks_guard(builds[0]))
+        count(lead, Clue.SLIGHT if telling else Clue.NONE, called(call))
+    count(lead, Clue.SLIGHT if telling and several else Clue.NONE, lacks_guard(builds[0]))
     if stray:
-        count(lead, 30 if telling and (call or several) else 10, strays_at(stray))
+        count(lead, Clue.FAIR if telling and (call or several) else Clue.SLIGHT, strays_at(stray))
     lead.remedy = (FIX, *lead.cause.fix[:1])
 
 

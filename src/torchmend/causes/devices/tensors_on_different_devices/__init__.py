@@ -6,7 +6,7 @@ import re
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.devices.missing_device_guard import TRITON_POINTER
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -105,13 +105,13 @@ CAUSE = Cause(
     explains=("dtype-mismatch",),
     sources=("aten/src/ATen/TensorIterator.cpp", "torch/nn/parallel/data_parallel.py"),
     signs={
-        MIXED: SURE,
-        ABOUT_DEVICES: 75,
-        NOT_CUDA: 65,
-        TRITON_POINTER: 55,
-        symptoms.ILLEGAL_ACCESS: 21,
-        symptoms.CUBLAS_FAILED: 14,
-        symptoms.CUDNN_FAILED: 8,
+        MIXED: Level.SURE,
+        ABOUT_DEVICES: Level.TELLING,
+        NOT_CUDA: Level.LIKELY,
+        TRITON_POINTER: Level.USUAL,
+        symptoms.ILLEGAL_ACCESS: Level.RARE,
+        symptoms.CUBLAS_FAILED: Level.RARE,
+        symptoms.CUDNN_FAILED: Level.NONE,
     },
     weigh=weigh,
 )

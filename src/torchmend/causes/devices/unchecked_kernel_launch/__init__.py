@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
@@ -19,7 +19,7 @@ def inspect(case: Case, lead: Lead) -> None:
     hit = case.first(PRINTED)
     if hit and any(traceback.kind for traceback in case.log.tracebacks):
         lead.hit, lead.harmless = hit, True
-        lead.add(70, Text("the extension printed this error and did not raise it"), hit)
+        lead.add(Clue.DECISIVE, Text("the extension printed this error and did not raise it"), hit)
 
 
 CAUSE = Cause(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Python
@@ -45,10 +45,10 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     old = next((gpu for gpu in case.verdicts if (gpu.arch or 0) < 80), None)
     card = Text("the GPU is {name}, sm_{arch}", name=old.name, arch=old.arch) if old else ""
     if hit.sign in (REFUSED, NO_ATTENTION_KERNEL):
-        lead.add(20, card, case.facts.where("gpus") if old else None)
+        lead.add(Clue.FAIR, card, case.facts.where("gpus") if old else None)
     elif (bf16 := case.first(BF16)) and (old or not case.verdicts):
-        lead.add(35, Text("the run uses bfloat16, which needs sm_80"), bf16)
-        lead.add(30, card, case.facts.where("gpus") if old else None)
+        lead.add(Clue.STRONG, Text("the run uses bfloat16, which needs sm_80"), bf16)
+        lead.add(Clue.FAIR, card, case.facts.where("gpus") if old else None)
 
 
 CAUSE = Cause(
@@ -78,12 +78,13 @@ CAUSE = Cause(
     safety=Safety.RESULTS,
     look_alikes=("dtype-mismatch", "gpu-older-than-torch"),
     sources=("torch/amp/autocast_mode.py", "ptxas", "aten/src/ATen/native/transformers/cuda/sdp_utils.cpp"),
+    precedence=3,
     signs={
-        REFUSED: 92,
-        NO_ATTENTION_KERNEL: 60,
-        symptoms.CUBLAS_REFUSED: 30,
-        symptoms.CUDNN_NO_ALGORITHM: 6,
-        symptoms.CUBLAS_INVALID: 0,
+        REFUSED: Level.TELLING,
+        NO_ATTENTION_KERNEL: Level.LIKELY,
+        symptoms.CUBLAS_REFUSED: Level.OCCASIONAL,
+        symptoms.CUDNN_NO_ALGORITHM: Level.NONE,
+        symptoms.CUBLAS_INVALID: Level.NONE,
     },
     weigh=weigh,
 )

@@ -6,7 +6,7 @@ import re
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -47,11 +47,11 @@ CAUSE = Cause(
     visible_in="source",
     sources=("libnccl",),
     signs={
-        DUPLICATE: SURE,
-        symptoms.NCCL_USAGE: 62,
-        symptoms.NCCL_INTERNAL: 30,
-        symptoms.NCCL_CUDA: 14,
-        symptoms.TIMEOUT: 10,
+        DUPLICATE: Level.SURE,
+        symptoms.NCCL_USAGE: Level.LIKELY,
+        symptoms.NCCL_INTERNAL: Level.OCCASIONAL,
+        symptoms.NCCL_CUDA: Level.RARE,
+        symptoms.TIMEOUT: Level.RARE,
     },
     weigh=weigh,
 )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import Lead, rule
+from torchmend.causes.cause import Clue, Lead, rule
 from torchmend.causes.distributed.duplicate_gpu_rank import CAUSE
 from torchmend.causes.in_source import cards_evidence, doubt_notes, placed
 from torchmend.causes.tracing import closeness_of, count, locate
@@ -56,7 +56,7 @@ def _shared_card(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
     wraps = [one for one in repo.source.unplaced if closeness_of(case, repo, hit, one.spot.location) >= 0]
     if wraps and locate(repo, lead, [one.spot for one in wraps]):
         for evidence in unselected(wraps[0]):
-            count(lead, 15, evidence)
+            count(lead, Clue.SLIGHT, evidence)
 
 
 LOCATE = {CAUSE: _shared_card}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.distributed import nodes_differ
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -33,24 +33,24 @@ VIRTUAL_INTERFACE = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is nodes_differ.MISMATCH:
-        lead.weight = 50 if hit.says("af_inet") else 0
+        lead.weight = Level.USUAL if hit.says("af_inet") else Level.NONE
         return
     if hit.sign is NO_LINK:
         if hit.says("ibv_(?:reg_mr|create)"):
             lead.notes.append(Text("InfiniBand must lock memory, so `ulimit -l` should say `unlimited`"))
         return
     lead.add(
-        38 if hit.sign is symptoms.HANG else 22,
+        Clue.STRONG if hit.sign is symptoms.HANG else Clue.FAIR,
         Text("the run spans several machines"),
         hints.many_nodes(case),
     )
     lead.add(
-        25,
+        Clue.FAIR,
         Text("NCCL is using a virtual interface that other machines cannot reach"),
         case.first(VIRTUAL_INTERFACE),
     )
     if hit.sign is symptoms.HANG and lead.weight:
-        lead.add(15, Text("NCCL had started"), case.first(STARTED))
+        lead.add(Clue.SLIGHT, Text("NCCL had started"), case.first(STARTED))
     if hit.sign is symptoms.PEER_LOST:
         lead.notes.append(
             Text(
@@ -58,7 +58,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             )
         )
         if not hit.near("nccl"):
-            lead.doubt(0 if hit.near("gloo") and not hints.many_nodes(case) else 25)
+            lead.doubt(Level.NONE if hit.near("gloo") and not hints.many_nodes(case) else Level.OCCASIONAL)
 
 
 STARTED = Sign(Role.HINT, r"nccl info", r"nccl version")
@@ -95,15 +95,16 @@ CAUSE = Cause(
     traits=Trait.OF_THE_LINK,
     look_alikes=("rendezvous-unreachable", "shared-memory-too-small", "nccl-p2p"),
     sources=("libnccl", "torch/csrc/distributed/c10d/NCCLUtils.cpp"),
+    precedence=1,
     signs={
-        NO_LINK: 85,
-        nodes_differ.MISMATCH: 0,
-        symptoms.NCCL_SYSTEM: 48,
-        symptoms.NCCL_INTERNAL: 45,
-        symptoms.PEER_LOST: 45,
-        symptoms.TIMEOUT: 24,
-        symptoms.NCCL_USAGE: 12,
-        symptoms.HANG: 0,
+        NO_LINK: Level.TELLING,
+        nodes_differ.MISMATCH: Level.NONE,
+        symptoms.NCCL_SYSTEM: Level.USUAL,
+        symptoms.NCCL_INTERNAL: Level.USUAL,
+        symptoms.PEER_LOST: Level.USUAL,
+        symptoms.TIMEOUT: Level.RARE,
+        symptoms.NCCL_USAGE: Level.RARE,
+        symptoms.HANG: Level.NONE,
     },
     weigh=weigh,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Python
@@ -23,7 +23,7 @@ VERSION = Sign(Role.HINT, r"nccl version (?P<version>2\.\d\d?\.\d\d?)(?:\+cuda|n
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is MISMATCH:
         if hit.says("af_inet"):  # an address read with another release's layout
-            lead.doubt(55)
+            lead.doubt(Level.USUAL)
         return
     found = {"NCCL": {h.values["version"]: str(h.location) for h in case.hits(VERSION)}}
     found |= {"torch": case.printed["torch"], "CUDA": case.printed["torch_cuda"]}
@@ -31,10 +31,10 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         if len(origins) > 1:
             lead.message = Text("the nodes run different versions of {package}", package=name)
             for version, origin in list(origins.items())[:4]:
-                lead.add(40, Text("{package} is {version}", package=name, version=version), origin)
+                lead.add(Clue.STRONG, Text("{package} is {version}", package=name, version=version), origin)
             return
     if lead.weight:
-        lead.add(12, Text("the run spans several machines"), hints.many_nodes(case))
+        lead.add(Clue.SLIGHT, Text("the run spans several machines"), hints.many_nodes(case))
 
 
 CAUSE = Cause(
@@ -56,9 +56,10 @@ CAUSE = Cause(
     safety=Safety.ENVIRONMENT,
     look_alikes=("nccl-network", "collective-mismatch"),
     sources=("libnccl",),
+    precedence=2,
     signs={
-        MISMATCH: 95,
-        symptoms.NCCL_INTERNAL: 18,
+        MISMATCH: Level.TELLING,
+        symptoms.NCCL_INTERNAL: Level.RARE,
         **dict.fromkeys(
             (
                 symptoms.NCCL_SYSTEM,
@@ -68,7 +69,7 @@ CAUSE = Cause(
                 symptoms.PEER_LOST,
                 symptoms.HANG,
             ),
-            0,
+            Level.NONE,
         ),
     },
     weigh=weigh,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -24,10 +24,10 @@ CANNOT_LISTEN = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is TAKEN and not (hit.near(_OURS) or case.under(hit, _OURS, 3)):
-        lead.doubt(0)  # another program's port
+        lead.doubt(Level.NONE)  # another program's port
         return
     if hit.sign is TAKEN and hit.warned:
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
         return
     lead.harmless = hit.survived and hit.sign is CANNOT_LISTEN  # several agents may try to host one store
     if port := hit.quoted(r"(?:\]:|\d:|port: |\?:)(\d{2,5})\b(?:,| \()"):
@@ -58,6 +58,6 @@ CAUSE = Cause(
     look_alikes=("rendezvous-unreachable",),
     explains=("rendezvous-unreachable",),
     sources=("torch/csrc/distributed/c10d/socket.cpp",),
-    signs={TAKEN: SURE, CANNOT_LISTEN: 90},
+    signs={TAKEN: Level.SURE, CANNOT_LISTEN: Level.TELLING},
     weigh=weigh,
 )

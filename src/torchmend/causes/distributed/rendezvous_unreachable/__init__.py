@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -52,10 +52,10 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     elif hit.says("waiting for clients|store based barrier"):
         lead.message = Text("not all the ranks arrived where they meet")
     if hit.sign is symptoms.HANG:
-        lead.add(55, Text("it stops while the ranks meet"), case.first(MEETING))
-        lead.add(40, Text("the run spans several machines"), hints.many_nodes(case))
+        lead.add(Clue.FAIR, Text("it stops while the ranks meet"), case.first(MEETING))
+        lead.add(Clue.STRONG, Text("the run spans several machines"), hints.many_nodes(case))
     elif hit.sign is symptoms.PEER_LOST and case.under(hit, r"rendezvous|tcpstore|init_process_group", 3):
-        lead.add(59, Text("it stops while the ranks meet"), hit)
+        lead.add(Clue.STRONG, Text("it stops while the ranks meet"), hit)
 
 
 MEETING = Sign(
@@ -101,6 +101,13 @@ CAUSE = Cause(
         "torch/csrc/distributed/c10d/socket.cpp",
         "torch/distributed/elastic/rendezvous/c10d_rendezvous_backend.py",
     ),
-    signs={NO_STORE: 80, SOCKET_FAILED: 65, CANNOT_CONNECT: 75, symptoms.PEER_LOST: 0, symptoms.HANG: 0},
+    precedence=2,
+    signs={
+        NO_STORE: Level.TELLING,
+        SOCKET_FAILED: Level.LIKELY,
+        CANNOT_CONNECT: Level.TELLING,
+        symptoms.PEER_LOST: Level.NONE,
+        symptoms.HANG: Level.NONE,
+    },
     weigh=weigh,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import Lead, rule
+from torchmend.causes.cause import Clue, Lead, rule
 from torchmend.causes.in_source import FIX, OPTIONAL, if_unneeded, placed
 from torchmend.causes.installation import nvcc_dropped_arch, nvcc_too_old_for_gpu
 from torchmend.causes.installation._rejected_arch import rejected_arch
@@ -59,7 +59,7 @@ def _refused_flag(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
     arch = rejected_arch(hit)
     spots = [flag.spot for one in distinct(repo.source) for flag in one.flags if arch in archs_of(flag)]
     if lead.weight and locate(repo, lead, spots):
-        lead.add(10, Text("the build names sm_{arch} here", arch=arch), str(lead.places[0]))
+        lead.add(Clue.SLIGHT, Text("the build names sm_{arch} here", arch=arch), str(lead.places[0]))
 
 
 LOCATE = {nvcc_dropped_arch.CAUSE: _refused_flag, nvcc_too_old_for_gpu.CAUSE: _refused_flag}

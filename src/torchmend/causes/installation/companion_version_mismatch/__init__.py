@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.causes.installation import extension_abi_mismatch as abi
 from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import builds
@@ -44,12 +44,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     ours = rf"-packages/(?:{_PAIRED})/"
     if hit.sign is WRITTEN_FOR_OTHER_TORCH:
         if not case.under(hit, r"-packages/torch(?:vision|audio|text|data)/", 1):
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
     elif folded_pattern(_PAIRED).search(hit.before[-110:]) or case.under(hit, ours, 4):
-        lead.weight = 93 if hit.sign is abi.TORCH_SYMBOL else 80
+        lead.weight = Level.TELLING
         lead.cite(Text("the binary belongs to a package that is released for one torch"), hit)
     elif hit.sign is abi.DLL_LOAD and hit.says("_ext"):
-        lead.weight = 70
+        lead.weight = Level.LIKELY
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -102,13 +102,13 @@ CAUSE = Cause(
     visible_in="machine",
     sources=("torchvision/extension.py", "torch/_library/fake_impl.py"),
     signs={
-        SAYS_SO: 92,
-        RESOLVER: 75,
-        abi.OTHER_TORCH: 85,
-        WRITTEN_FOR_OTHER_TORCH: 93,
-        abi.TORCH_SYMBOL: 0,
-        abi.TORCH_LIBRARY: 0,
-        abi.DLL_LOAD: 30,
+        SAYS_SO: Level.TELLING,
+        RESOLVER: Level.TELLING,
+        abi.OTHER_TORCH: Level.LIKELY,
+        WRITTEN_FOR_OTHER_TORCH: Level.TELLING,
+        abi.TORCH_SYMBOL: Level.NONE,
+        abi.TORCH_LIBRARY: Level.NONE,
+        abi.DLL_LOAD: Level.OCCASIONAL,
     },
     weigh=weigh,
     advise=advise,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Setting
@@ -66,7 +66,7 @@ CAUSE = Cause(
     look_alikes=("cpu-only-torch", "extension-not-built"),
     visible_in="machine",
     sources=("torch/utils/cpp_extension.py", "aten/src/ATen/core/dispatch/OperatorEntry.cpp"),
-    signs={NO_GPU_SUPPORT: 92},
+    signs={NO_GPU_SUPPORT: Level.TELLING},
     weigh=weigh,
     advise=advise,
 )

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.installation.extension_abi_mismatch import OTHER_TORCH
 from torchmend.model.facts import Trust
 from torchmend.model.findings import Help
@@ -32,7 +32,7 @@ NO_CUDA_PART = Sign(Role.FAULT, r"libtorch_cuda\.so: cannot open", r"libc10_cuda
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     facts = case.facts
     if facts.torch_backend == "cpu":
-        lead.add(90, Text("the installed torch is a CPU build"), facts.where("torch_backend"))
+        lead.add(Clue.DECISIVE, Text("the installed torch is a CPU build"), facts.where("torch_backend"))
     elif hit.sign not in (NO_CUDA, OTHER_TORCH):
         if facts.torch_backend == "cuda" or facts.firm("torch_cuda", Trust.PRINTED):
             lead.rule_out(
@@ -40,10 +40,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
                 facts.where("torch_backend") or facts.where("torch_cuda"),
             )
         elif hit.says("no cuda|cudaerror"):  # only the CUDA runtime says these
-            lead.doubt(0)
+            lead.doubt(Level.NONE)
         elif facts.system == "windows":
             lead.add(
-                20, Text("on Windows, a plain `pip install torch` gives a CPU build"), facts.where("system")
+                Clue.FAIR,
+                Text("on Windows, a plain `pip install torch` gives a CPU build"),
+                facts.where("system"),
             )
 
 
@@ -84,7 +86,13 @@ CAUSE = Cause(
     ),
     visible_in="build",
     sources=("torch/cuda/__init__.py", "torch/_utils.py"),
-    signs={NO_CUDA: SURE, NO_CUDA_PART: 45, OTHER_TORCH: 0, symptoms.NO_GPU: 35, symptoms.CUDA_UNUSED: 40},
+    signs={
+        NO_CUDA: Level.SURE,
+        NO_CUDA_PART: Level.USUAL,
+        OTHER_TORCH: Level.NONE,
+        symptoms.NO_GPU: Level.OCCASIONAL,
+        symptoms.CUDA_UNUSED: Level.USUAL,
+    },
     weigh=weigh,
     advise=advise,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.installation.toolkit_torch_mismatch import OTHER_LIBRARY
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -52,7 +52,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.message = Text("the NVIDIA library `{library}` cannot be found", library=library)
         lead.details["library"] = library
     if hit.sign is OTHER_LIBRARY and case.under(hit, r"/torch/__init__\.py", 2):
-        lead.add(35, Text("torch itself asks for the library"), hit)
+        lead.add(Clue.STRONG, Text("torch itself asks for the library"), hit)
 
 
 CAUSE = Cause(
@@ -90,6 +90,12 @@ CAUSE = Cause(
     explains=("extension-not-built",),
     visible_in="machine",
     sources=("ld.so", "torch/__init__.py", "libcudnn"),
-    signs={NOT_FOUND: 88, OTHER_LIBRARY: 55, symptoms.CUDNN_START: 10, symptoms.CUDNN_NO_ALGORITHM: 12},
+    precedence=2,
+    signs={
+        NOT_FOUND: Level.TELLING,
+        OTHER_LIBRARY: Level.LIKELY,
+        symptoms.CUDNN_START: Level.RARE,
+        symptoms.CUDNN_NO_ALGORITHM: Level.OCCASIONAL,
+    },
     weigh=weigh,
 )

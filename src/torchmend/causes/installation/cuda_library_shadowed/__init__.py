@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Setting
 from torchmend.model.signs import Role, Sign
@@ -61,18 +61,19 @@ CAUSE = Cause(
     explains=("cuda-library-missing", "extension-abi-mismatch"),
     visible_in="machine",
     sources=("ld.so", "torch/backends/cudnn/__init__.py"),
+    precedence=2,
     signs={
-        OTHER_COPY: 92,
-        symptoms.CUBLAS_INVALID: 50,
-        symptoms.CUDNN_NO_ALGORITHM: 35,
-        symptoms.CUDNN_START: 30,
-        symptoms.CUBLAS_START: 15,
-        symptoms.CUBLAS_REFUSED: 28,
-        symptoms.CUBLAS_FAILED: 12,
-        symptoms.CUDNN_FAILED: 10,
-        symptoms.CUDNN_INTERNAL: 12,
-        symptoms.CUDNN_REFUSED: 10,
-        symptoms.SOLVER_FAILED: 28,
+        OTHER_COPY: Level.TELLING,
+        symptoms.CUBLAS_INVALID: Level.USUAL,
+        symptoms.CUDNN_NO_ALGORITHM: Level.OCCASIONAL,
+        symptoms.CUDNN_START: Level.OCCASIONAL,
+        symptoms.CUBLAS_START: Level.RARE,
+        symptoms.CUBLAS_REFUSED: Level.OCCASIONAL,
+        symptoms.CUBLAS_FAILED: Level.RARE,
+        symptoms.CUDNN_FAILED: Level.RARE,
+        symptoms.CUDNN_INTERNAL: Level.RARE,
+        symptoms.CUDNN_REFUSED: Level.RARE,
+        symptoms.SOLVER_FAILED: Level.RARE,
     },
     advise=advise,
 )

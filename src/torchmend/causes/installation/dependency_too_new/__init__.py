@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
 from torchmend.causes.installation import _removed_names
 from torchmend.knowledge.cuda.builds import CONDA_MKL, FAMILY
 from torchmend.model.findings import Help
@@ -49,7 +49,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             lead.message = Text(
                 "NumPy {numpy} is not the release that a compiled package was built for", numpy=numpy
             )
-            lead.doubt(45)
+            lead.doubt(Level.USUAL)
     elif hit.sign is MKL:
         lead.details = {"package": "mkl", "requirement": CONDA_MKL}
         lead.message = Text("conda's MKL is too new for this torch")
@@ -58,7 +58,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             "the system's C library is too new for this torch, which asks for an executable stack"
         )
     elif hit.says("inhomogeneous"):
-        lead.doubt(45)  # as often a fault of the data
+        lead.doubt(Level.USUAL)  # as often a fault of the data
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -97,11 +97,11 @@ CAUSE = Cause(
     visible_in="machine",
     sources=("torchmend/knowledge/libraries/", "torch/csrc/utils/tensor_numpy.cpp"),
     signs={
-        **{sign: 90 for sign, row in _removed_names.REMOVED.items() if row.package not in FAMILY},
-        NUMPY_2: 95,
-        NUMPY_ABI: 80,
-        MKL: 92,
-        EXECUTABLE_STACK: 85,
+        **{sign: Level.TELLING for sign, row in _removed_names.REMOVED.items() if row.package not in FAMILY},
+        NUMPY_2: Level.TELLING,
+        NUMPY_ABI: Level.TELLING,
+        MKL: Level.TELLING,
+        EXECUTABLE_STACK: Level.TELLING,
     },
     weigh=weigh,
     advise=advise,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.knowledge.cuda import choice, toolkits
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
@@ -49,7 +49,7 @@ def inspect(case: Case, lead: Lead) -> None:
         )
         lead.details = {"driver": driver, "cuda": kit.cuda}
         lead.add(
-            80,
+            Clue.STRONG,
             Text("the driver is {driver}", driver=driver),
             facts.where("driver") or facts.where("driver_cuda"),
         )
@@ -69,7 +69,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             cuda=case.facts.driver_cuda,
         )
     if hit.says("forward compatibility"):
-        lead.doubt(75)
+        lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
                 "a container's `cuda-compat` libraries cause this on GeForce cards; so does a driver update "
@@ -139,15 +139,15 @@ CAUSE = Cause(
     visible_in="build",
     sources=("c10/cuda/CUDAFunctions.cpp", "libcudart"),
     signs={
-        TOO_OLD: SURE,
-        INSUFFICIENT: 88,
-        PTX_TOO_NEW: 92,
-        BAD_IMAGE: 65,
-        symptoms.NO_GPU: 22,
-        symptoms.INIT_FAILED: 30,
-        symptoms.CUDA_UNUSED: 30,
-        symptoms.CUDNN_START: 8,
-        symptoms.NCCL_CUDA: 15,
+        TOO_OLD: Level.SURE,
+        INSUFFICIENT: Level.LIKELY,
+        PTX_TOO_NEW: Level.TELLING,
+        BAD_IMAGE: Level.LIKELY,
+        symptoms.NO_GPU: Level.RARE,
+        symptoms.INIT_FAILED: Level.OCCASIONAL,
+        symptoms.CUDA_UNUSED: Level.OCCASIONAL,
+        symptoms.CUDNN_START: Level.NONE,
+        symptoms.NCCL_CUDA: Level.RARE,
     },
     weigh=weigh,
     inspect=inspect,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.devices.gpu_busy import BUSY
 from torchmend.causes.installation.driver_too_old import INSUFFICIENT, TOO_OLD
 from torchmend.model.facts import Trust
@@ -52,12 +52,14 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is HALF_UPDATED:
         lead.message = Text("the driver's libraries and its kernel module are of different versions")
     elif hit.sign is TOO_OLD and not hit.says("forward compatibility"):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
     elif hit.sign not in (NO_DRIVER, UNKNOWN_AT_START):
-        lead.add(25, Text("torch could not reach the driver's management library"), case.first(NO_NVML))
-        lead.add(10, Text("the run is in a container"), case.first(hints.CONTAINER))
+        lead.add(
+            Clue.FAIR, Text("torch could not reach the driver's management library"), case.first(NO_NVML)
+        )
+        lead.add(Clue.FAIR, Text("the run is in a container"), case.first(hints.CONTAINER))
         if case.facts.firm("driver", Trust.PRINTED) and hit.sign is symptoms.CUDA_UNUSED:
-            lead.doubt(15)
+            lead.doubt(Level.RARE)
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -107,17 +109,18 @@ CAUSE = Cause(
     ),
     visible_in="machine",
     sources=("c10/cuda/CUDAFunctions.cpp", "libcudart", "nvidia-smi"),
+    precedence=1,
     signs={
-        NO_DRIVER: 92,
-        HALF_UPDATED: SURE,
-        UNKNOWN_AT_START: 75,
-        TOO_OLD: 45,
-        INSUFFICIENT: 30,
-        BUSY: 20,
-        symptoms.NO_GPU: 45,
-        symptoms.INIT_FAILED: 35,
-        symptoms.UNKNOWN_ERROR: 45,
-        symptoms.CUDA_UNUSED: 35,
+        NO_DRIVER: Level.TELLING,
+        HALF_UPDATED: Level.SURE,
+        UNKNOWN_AT_START: Level.TELLING,
+        TOO_OLD: Level.USUAL,
+        INSUFFICIENT: Level.OCCASIONAL,
+        BUSY: Level.RARE,
+        symptoms.NO_GPU: Level.USUAL,
+        symptoms.INIT_FAILED: Level.OCCASIONAL,
+        symptoms.UNKNOWN_ERROR: Level.USUAL,
+        symptoms.CUDA_UNUSED: Level.OCCASIONAL,
     },
     weigh=weigh,
     advise=advise,

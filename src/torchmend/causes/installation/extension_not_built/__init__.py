@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.unknown import unexplained
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -55,12 +55,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         or owner.split(".")[0] in ("torch", "numpy", "pycuda")
         or (hit.says("import") and name[0].isupper() and not name.isupper())
     ):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
         return
     lead.message = Text("the compiled module `{name}` has not been built for this Python", name=name)
     lead.details = {"extension": name, **unexplained.details_of(hit.quote)}
     if not re.search(r"\b_C\b|_ext\b|_cuda\b", name):
-        lead.doubt(65)
+        lead.doubt(Level.LIKELY)
     if owner.startswith("mmcv"):
         lead.notes.append(
             Text("mmcv's compiled operators come in `mmcv-full` before 2.0, and `mmcv-lite` never has them")
@@ -97,6 +97,6 @@ CAUSE = Cause(
     look_alikes=("extension-abi-mismatch", "cpu-only-extension"),
     visible_in="machine",
     sources=("importlib",),
-    signs={MISSING_MODULE: 85, SAYS_SO: 80},
+    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING},
     weigh=weigh,
 )

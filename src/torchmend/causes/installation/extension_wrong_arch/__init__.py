@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.causes.data.launch_size_invalid import NO_BLOCKS
 from torchmend.causes.installation import _card_fit
 from torchmend.causes.memory.gpu_out_of_memory import EXHAUSTED, asks_too_much
@@ -39,16 +39,20 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is EXHAUSTED:
         if asks_too_much(hit) or raised:
             lead.add(
-                30, Text("an extension whose kernel did not run asks for a random amount of memory next"), hit
+                Clue.STRONG,
+                Text("an extension whose kernel did not run asks for a random amount of memory next"),
+                hit,
             )
         return
     if hit.sign is not symptoms.NO_KERNEL:
-        lead.add(15, Text("compiled code from outside torch reported the error"), hit if raised else None)
+        lead.add(
+            Clue.SLIGHT, Text("compiled code from outside torch reported the error"), hit if raised else None
+        )
         return
     if raised:
-        lead.add(45, Text("compiled code from outside torch reported the error"), hit)
+        lead.add(Clue.FAIR, Text("compiled code from outside torch reported the error"), hit)
     else:
-        lead.add(25, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
+        lead.add(Clue.FAIR, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
         if case.frames(hit):
             lead.notes.append(
                 Text(
@@ -60,7 +64,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         gpu, verdict = next(iter(case.verdicts.items()))
         _card_fit.cite_card(case, lead, gpu)
         lead.add(
-            45,
+            Clue.STRONG,
             Text("{torch} itself has code for the card", torch=_card_fit.torch_name(case)),
             _card_fit.torch_origin(case),
         )
@@ -111,12 +115,12 @@ CAUSE = Cause(
     visible_in="source",
     sources=("libcudart", "torch/utils/cpp_extension.py"),
     signs={
-        REFUSES_CARD: 85,
-        symptoms.NO_KERNEL: 40,
-        NO_BLOCKS: 25,
-        EXHAUSTED: 0,
-        symptoms.INVALID_ARGUMENT: 10,
-        symptoms.ILLEGAL_ACCESS: 4,
+        REFUSES_CARD: Level.TELLING,
+        symptoms.NO_KERNEL: Level.USUAL,
+        NO_BLOCKS: Level.OCCASIONAL,
+        EXHAUSTED: Level.NONE,
+        symptoms.INVALID_ARGUMENT: Level.RARE,
+        symptoms.ILLEGAL_ACCESS: Level.NONE,
     },
     weigh=weigh,
     advise=advise,

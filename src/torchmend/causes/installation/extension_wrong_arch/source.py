@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case, Repository
-from torchmend.causes.cause import Lead, rule
+from torchmend.causes.cause import Clue, Lead, rule
 from torchmend.causes.in_source import FIX, if_unneeded, placed
 from torchmend.causes.install import REBUILD
 from torchmend.causes.installation.extension_wrong_arch import CAUSE
@@ -103,11 +103,11 @@ def _fixed_targets(
             )
         return
     suspect = suspects[0]
-    count(lead, 25 if build or known else 15, compiled_for(suspect))
+    count(lead, Clue.FAIR if build or known else Clue.SLIGHT, compiled_for(suspect))
     lead.message = Text("`{name}` is built for fixed architectures, and not for your card", name=suspect.name)
     lead.notes += overriding(suspect)
     if found := next((one for one in found_in(repo, lead) if one.location == lead.places[0]), None):
-        adopt(lead, found, 0)
+        adopt(lead, found, Clue.NONE)
         torch_fails = any(one.fit in (Fit.CARD_TOO_NEW, Fit.CARD_TOO_OLD) for one in case.verdicts.values())
         if is_near and found.confidence == "confirmed" and facts.firm("gpus") and not torch_fails:
             lead.prove()
@@ -125,7 +125,7 @@ def _wrong_arch(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
         _fixed_targets(case, repo, lead, None, False)
     # A launch that is checked raises at once, so it cannot be behind a later line's error.
     elif not call.steps or call.build.unchecked:
-        count(lead, 25 if call.steps <= NEAR else 15, called(call))
+        count(lead, Clue.FAIR if call.steps <= NEAR else Clue.SLIGHT, called(call))
         lead.notes.clear()
         if call.steps:
             hides = Text("it does not check its launches, so the next torch call reports their error")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.installation import _card_fit
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.cuda.compatibility import Fit
@@ -61,7 +61,7 @@ def _weigh_quirks(case: Case, hit: Hit, lead: Lead) -> bool:
                 torch = _card_fit.torch_name(case)
                 lead.message = Text("{torch} is too old for your {gpu}", torch=torch, gpu=gpu.name)
                 _card_fit.cite_card(case, lead, gpu)
-                lead.add(65, Text(text.template, torch=torch), _card_fit.torch_origin(case))
+                lead.add(Clue.STRONG, Text(text.template, torch=torch), _card_fit.torch_origin(case))
                 return True
     return False
 
@@ -73,36 +73,36 @@ def _weigh_by_age(case: Case, hit: Hit, lead: Lead) -> None:
         gpu = max(case.verdicts, key=lambda gpu: gpu.arch or 0)
         arch = gpu.arch or 0
         if arch < 75:
-            lead.doubt(5)
+            lead.doubt(Level.NONE)
         elif arch >= 100 or (
             arch >= 80 and hit.sign in (symptoms.NO_KERNEL, symptoms.CUDNN_FAILED, symptoms.CUFFT_FAILED)
         ):
             text = Text("the GPU is {name}, sm_{arch}", name=gpu.name, arch=arch)
-            lead.add(30 if arch >= 100 else 15, text, facts.where("gpus"))
+            lead.add(Clue.FAIR if arch >= 100 else Clue.SLIGHT, text, facts.where("gpus"))
     elif (known := builds.matching(facts)) and all(numbers(build.cuda) < (11,) for build in known):
         text = Text(
             "{torch} predates every card from the RTX 30 series and the A100 on",
             torch=_card_fit.torch_name(case),
         )
-        lead.add(20, text, _card_fit.torch_origin(case))
+        lead.add(Clue.FAIR, text, _card_fit.torch_origin(case))
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if _weigh_quirks(case, hit, lead):
         return
     if hit.says("recognized processor") and not hit.near(r"sm_\d"):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
         return
     if hit.sign is UNKNOWN_ARCH and numbers(hit.values["capability"]) < (7, 5):
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
         return
     if hit.sign is symptoms.NO_KERNEL and hints.extension_raised(case, hit):
-        lead.doubt(30)
+        lead.doubt(Level.OCCASIONAL)
     prior = lead.weight
     inspect(case, lead)
     if lead.message:
         if hit.sign in (symptoms.ILLEGAL_ACCESS, symptoms.CRASH):
-            lead.doubt(70)
+            lead.doubt(Level.LIKELY)
     elif hit.sign in (NVRTC, UNKNOWN_ARCH, OLD_CUDA):
         lead.weight, lead.ruled_out = prior, None  # ready kernels run, and these are about compiling
     elif lead.weight == prior:
@@ -112,7 +112,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         and any(gpu.arch == 121 for gpu in case.verdicts)
         and hit.near(r"\(12\.0\)")
     ):
-        lead.doubt(0)  # sm_120 code runs on 12.1, whatever the warning says
+        lead.doubt(Level.NONE)  # sm_120 code runs on 12.1, whatever the warning says
 
 
 CAUSE = Cause(
@@ -148,29 +148,30 @@ CAUSE = Cause(
     look_alikes=("extension-wrong-arch", "gpu-older-than-torch", "gpu-out-of-memory"),
     visible_in="build",
     sources=("torch/cuda/__init__.py", "torch/utils/cpp_extension.py", "libcudart", "libnvrtc"),
+    precedence=2,
     signs={
-        NVRTC: 88,
-        UNKNOWN_ARCH: 75,
-        OLD_CUDA: 85,
-        _card_fit.UNSUPPORTED: 60,
-        symptoms.NO_KERNEL: 45,
-        symptoms.CUDNN_FAILED: 40,
-        symptoms.CUBLAS_FAILED: 38,
-        symptoms.CUFFT_FAILED: 55,
-        symptoms.CUDNN_START: 28,
-        symptoms.CUDNN_INTERNAL: 20,
-        symptoms.CUDNN_NO_ALGORITHM: 15,
-        symptoms.CUDNN_REFUSED: 12,
-        symptoms.CUBLAS_START: 12,
-        symptoms.CUBLAS_REFUSED: 25,
-        symptoms.CUBLAS_INVALID: 8,
-        symptoms.SOLVER_FAILED: 30,
-        symptoms.INVALID_ARGUMENT: 28,
-        symptoms.UNKNOWN_ERROR: 5,
-        symptoms.NCCL_CUDA: 22,
-        symptoms.ILLEGAL_ACCESS: 0,
-        symptoms.CRASH: 0,
-        symptoms.HANG: 0,
+        NVRTC: Level.TELLING,
+        UNKNOWN_ARCH: Level.TELLING,
+        OLD_CUDA: Level.TELLING,
+        _card_fit.UNSUPPORTED: Level.LIKELY,
+        symptoms.NO_KERNEL: Level.USUAL,
+        symptoms.CUDNN_FAILED: Level.USUAL,
+        symptoms.CUBLAS_FAILED: Level.USUAL,
+        symptoms.CUFFT_FAILED: Level.LIKELY,
+        symptoms.CUDNN_START: Level.OCCASIONAL,
+        symptoms.CUDNN_INTERNAL: Level.OCCASIONAL,
+        symptoms.CUDNN_NO_ALGORITHM: Level.OCCASIONAL,
+        symptoms.CUDNN_REFUSED: Level.RARE,
+        symptoms.CUBLAS_START: Level.RARE,
+        symptoms.CUBLAS_REFUSED: Level.OCCASIONAL,
+        symptoms.CUBLAS_INVALID: Level.NONE,
+        symptoms.SOLVER_FAILED: Level.OCCASIONAL,
+        symptoms.INVALID_ARGUMENT: Level.OCCASIONAL,
+        symptoms.UNKNOWN_ERROR: Level.NONE,
+        symptoms.NCCL_CUDA: Level.RARE,
+        symptoms.ILLEGAL_ACCESS: Level.NONE,
+        symptoms.CRASH: Level.NONE,
+        symptoms.HANG: Level.NONE,
     },
     weigh=weigh,
     inspect=inspect,

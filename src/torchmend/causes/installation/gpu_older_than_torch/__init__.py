@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.installation import _card_fit
 from torchmend.knowledge.cuda.compatibility import Fit
 from torchmend.model.findings import Help
@@ -37,7 +37,7 @@ def _weigh_cudnn(case: Case, lead: Lead) -> bool:
             lead.message = Text("{torch} no longer supports your {gpu}", torch=torch, gpu=gpu.name)
             _card_fit.cite_card(case, lead, gpu)
             evidence = Text("the cuDNN of {torch} has no code for this GPU", torch=torch)
-            lead.add(80, evidence, _card_fit.torch_origin(case))
+            lead.add(Clue.DECISIVE, evidence, _card_fit.torch_origin(case))
             return True
     return False
 
@@ -53,9 +53,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         return
     gpu = min(case.verdicts, key=lambda gpu: gpu.arch or 0)
     if (arch := gpu.arch or 0) >= 75:
-        lead.doubt(0)
+        lead.doubt(Level.NONE)
     else:
-        points = 50 if arch < 50 or hit.sign is _card_fit.UNSUPPORTED else 20
+        points = Clue.STRONG if arch < 50 or hit.sign is _card_fit.UNSUPPORTED else Clue.FAIR
         lead.add(
             points, Text("the GPU is {name}, sm_{arch}", name=gpu.name, arch=arch), case.facts.where("gpus")
         )
@@ -83,14 +83,14 @@ CAUSE = Cause(
     visible_in="build",
     sources=("torch/cuda/__init__.py", "torch/backends/cudnn/__init__.py", "libcudart"),
     signs={
-        TOO_OLD: 95,
-        CUDNN_DROPPED: 90,
-        _card_fit.UNSUPPORTED: 30,
-        symptoms.NO_KERNEL: 30,
-        symptoms.CUDNN_FAILED: 4,
-        symptoms.CUDNN_NO_ALGORITHM: 4,
-        symptoms.CUBLAS_REFUSED: 15,
-        symptoms.CUBLAS_FAILED: 4,
+        TOO_OLD: Level.TELLING,
+        CUDNN_DROPPED: Level.TELLING,
+        _card_fit.UNSUPPORTED: Level.OCCASIONAL,
+        symptoms.NO_KERNEL: Level.OCCASIONAL,
+        symptoms.CUDNN_FAILED: Level.RARE,
+        symptoms.CUDNN_NO_ALGORITHM: Level.RARE,
+        symptoms.CUBLAS_REFUSED: Level.RARE,
+        symptoms.CUBLAS_FAILED: Level.NONE,
     },
     weigh=weigh,
     inspect=inspect,

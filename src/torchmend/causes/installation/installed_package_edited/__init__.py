@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
@@ -14,7 +14,7 @@ BAD_SYNTAX = Sign(Role.FAULT, r"indentationerror:", r"taberror:")
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if case.under(hit, r"-packages/torch(?:vision|audio)?/", 1):
-        lead.add(70, Text("a file of the installed package has an error that no release has"), hit)
+        lead.add(Clue.DECISIVE, Text("a file of the installed package has an error that no release has"), hit)
 
 
 CAUSE = Cause(
@@ -33,6 +33,6 @@ CAUSE = Cause(
     safety=Safety.ENVIRONMENT,
     visible_in="machine",
     sources=("RECORD",),
-    signs={BAD_SYNTAX: 0},
+    signs={BAD_SYNTAX: Level.NONE},
     weigh=weigh,
 )

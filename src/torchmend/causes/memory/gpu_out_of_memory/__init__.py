@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import SURE, Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.memory._gpu_figures import Figures, figures_of
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
@@ -67,7 +67,7 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
     figures = figures_in(case, hit)
     asked, total, share = figures.asked, figures.total, share_of_others(figures)
     if asks_too_much(hit):
-        lead.doubt(70)
+        lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
                 "this one request is larger than the whole card, so look for a wrong shape or an accidental "
@@ -75,9 +75,9 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
             )
         )
     if share >= SHARED:
-        lead.doubt(35 if share >= CROWDED else 80)
+        lead.doubt(Level.OCCASIONAL if share >= CROWDED else Level.LIKELY)
     elif asked and (figures.free or 0) > asked + _ROUNDING:
-        lead.doubt(55)
+        lead.doubt(Level.USUAL)
         lead.notes.append(
             Text(
                 "more was free than torch asked for, so look for a limit set with "
@@ -85,7 +85,7 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
             )
         )
     elif total is None and hit.says(UNCOUNTED) and not hit.near("nccl"):
-        lead.doubt(75)
+        lead.doubt(Level.LIKELY)
     if asked is None or total is None or figures.allocated is None:
         return
     lead.cite(
@@ -98,7 +98,7 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
         hit,
     )
     if (outside := (figures.own or 0) - figures.reserved) > max(total / 4, 2):
-        lead.doubt(80)
+        lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
                 "this process holds about {size} GiB outside torch, so look for another library in it that "
@@ -120,12 +120,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is EXHAUSTED:
         _account(case, hit, lead)
         if hints.extension_raised(case, hit):
-            lead.doubt(85)
+            lead.doubt(Level.TELLING)
     elif hit.sign is not ALLOCATION:
-        lead.add(30, Text("smaller inputs work"), case.first(hints.SMALLER_WORKS))
+        lead.add(Clue.FAIR, Text("smaller inputs work"), case.first(hints.SMALLER_WORKS))
         if hit.says("unable to find a valid"):
-            lead.weight = max(lead.weight, 70)
-        if lead.weight >= 40:
+            lead.weight = max(lead.weight, Level.LIKELY)
+        if lead.weight >= Level.USUAL:
             lead.notes.append(
                 Text("libraries allocate outside torch, and report a full card in their own words")
             )
@@ -165,21 +165,21 @@ CAUSE = Cause(
     look_alikes=("host-out-of-memory", "index-out-of-range", "gpu-busy"),
     sources=("c10/cuda/CUDACachingAllocator.cpp", "libcudart", "libcudnn", "libcublas"),
     signs={
-        EXHAUSTED: SURE,
-        ALLOCATION: 80,
-        symptoms.CUDNN_NO_ALGORITHM: 45,
-        symptoms.CUBLAS_START: 50,
-        symptoms.CUDNN_START: 48,
-        symptoms.CUDNN_INTERNAL: 45,
-        symptoms.CUDNN_FAILED: 32,
-        symptoms.CUBLAS_FAILED: 26,
-        symptoms.CUDNN_REFUSED: 26,
-        symptoms.CUFFT_FAILED: 30,
-        symptoms.SOLVER_FAILED: 35,
-        symptoms.NCCL_CUDA: 42,
-        symptoms.UNKNOWN_ERROR: 20,
-        symptoms.LAUNCH_FAILURE: 14,
-        symptoms.ILLEGAL_ACCESS: 12,
+        EXHAUSTED: Level.SURE,
+        ALLOCATION: Level.TELLING,
+        symptoms.CUDNN_NO_ALGORITHM: Level.USUAL,
+        symptoms.CUBLAS_START: Level.USUAL,
+        symptoms.CUDNN_START: Level.USUAL,
+        symptoms.CUDNN_INTERNAL: Level.USUAL,
+        symptoms.CUDNN_FAILED: Level.OCCASIONAL,
+        symptoms.CUBLAS_FAILED: Level.OCCASIONAL,
+        symptoms.CUDNN_REFUSED: Level.OCCASIONAL,
+        symptoms.CUFFT_FAILED: Level.OCCASIONAL,
+        symptoms.SOLVER_FAILED: Level.USUAL,
+        symptoms.NCCL_CUDA: Level.USUAL,
+        symptoms.UNKNOWN_ERROR: Level.OCCASIONAL,
+        symptoms.LAUNCH_FAILURE: Level.OCCASIONAL,
+        symptoms.ILLEGAL_ACCESS: Level.RARE,
     },
     weigh=weigh,
 )

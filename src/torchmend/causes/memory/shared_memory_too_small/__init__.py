@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Lead, Safety, Trait
+from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.memory import disk_full
 from torchmend.causes.memory.host_out_of_memory import WORKER_GONE
 from torchmend.model.findings import Check, Help
@@ -43,15 +43,15 @@ BUS_ERROR = Sign(
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is disk_full.NO_SPACE:
         if case.under(hit, disk_full.IN_SHARED_MEMORY, 2):
-            lead.add(85, Text("the error comes from passing data between processes"), hit)
+            lead.add(Clue.DECISIVE, Text("the error comes from passing data between processes"), hit)
         elif not hit.frames and hit.says("no space"):
-            lead.add(35, Text("the run is in a container"), case.first(hints.CONTAINER))
+            lead.add(Clue.STRONG, Text("the run is in a container"), case.first(hints.CONTAINER))
     elif hit.sign is not NO_SPACE:
-        lead.add(12, Text("the run is in a container"), case.first(hints.CONTAINER))
+        lead.add(Clue.SLIGHT, Text("the run is in a container"), case.first(hints.CONTAINER))
     if hit.sign is symptoms.NCCL_SYSTEM and not hints.many_nodes(case) and case.first(hints.CONTAINER):
-        lead.weight += 10
+        lead.weight += Clue.SLIGHT
     if hit.says("attaching"):
-        lead.doubt(70)
+        lead.doubt(Level.LIKELY)
 
 
 CAUSE = Cause(
@@ -82,6 +82,12 @@ CAUSE = Cause(
     explains=("disk-full", "nccl-network"),
     visible_in="machine",
     sources=("torch/csrc/DataLoader.cpp", "aten/src/ATen/MapAllocator.cpp", "libnccl"),
-    signs={NO_SPACE: 95, disk_full.NO_SPACE: 0, BUS_ERROR: 72, WORKER_GONE: 40, symptoms.NCCL_SYSTEM: 40},
+    signs={
+        NO_SPACE: Level.TELLING,
+        disk_full.NO_SPACE: Level.NONE,
+        BUS_ERROR: Level.LIKELY,
+        WORKER_GONE: Level.USUAL,
+        symptoms.NCCL_SYSTEM: Level.OCCASIONAL,
+    },
     weigh=weigh,
 )
