@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import rtoml
 from msgspec.structs import replace
 
 from torchmend.knowledge.cuda.builds import FAMILY
@@ -20,9 +21,10 @@ if TYPE_CHECKING:
 
 
 def read(path: Path) -> Library:
+    """Every command starts by reading these files, and tomllib takes ten times as long as rtoml."""
     try:
-        one = msgspec.toml.decode(path.read_bytes(), type=Library)
-    except msgspec.DecodeError as error:
+        one = msgspec.convert(rtoml.loads(path.read_text("utf-8")), Library)
+    except (rtoml.TomlParsingError, msgspec.ValidationError) as error:
         raise ValueError(f"{path.name}: {error}") from error
     return replace(one, name=path.stem, changes=tuple(replace(c, package=path.stem) for c in one.changes))
 
