@@ -33,7 +33,7 @@ PIP = "python -m pip install"
             {"torch": "1.1"},
             [
                 f"{PIP} torch==1.1.0 torchvision==0.3.0 --no-deps --no-index --find-links {WHEELS}/cu100/torch_stable.html",
-                f"""{PIP} torch==1.1.0 torchvision==0.3.0 "numpy<2" 'pillow<9,!=7.0.0'""",
+                f'{PIP} torch==1.1.0 torchvision==0.3.0 "numpy<2" "pillow<9,!=7.0.0"',
             ],
         ),
         (

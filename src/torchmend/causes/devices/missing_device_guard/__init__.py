@@ -33,7 +33,7 @@ WRONG_RESULTS = Sign(
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    if hints.extension_raised(case, hit):
+    if raised := hints.extension_raised(case, hit):
         lead.add(Clue.SLIGHT, Text("compiled code from outside torch reported the error"), hit)
     else:
         lead.add(Clue.NONE, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
@@ -41,7 +41,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if first := case.first(hints.FIRST_CARD_WORKS):
         lead.add(Clue.STRONG, Text("the same run works on the first card"), first)
     elif one := case.first(hints.ONE_CARD_WORKS):
-        lead.add(Clue.STRONG, Text("the same run works on one card"), one)
+        # Much else changes with the number of GPUs, so this is strong only beside an extension's error.
+        lead.weight = lead.weight if raised else max(lead.weight, Level.USUAL)
+        lead.add(Clue.STRONG if raised else Clue.SLIGHT, Text("the same run works on one card"), one)
     elif other:
         lead.add(Clue.STRONG, Text("the run uses a card other than the first"), other)
     elif case.facts.gpu_count == 1:
