@@ -1,7 +1,5 @@
 """`python -m torchmend`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

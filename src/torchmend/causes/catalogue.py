@@ -5,8 +5,6 @@ holds what several causes share. A folder of either kind may have the parts name
 imported only when there is something for them to judge.
 """
 
-from __future__ import annotations
-
 import pkgutil
 from functools import cache
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Context that makes one cause likelier than another: what the person says, and what the run is about."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign, folded_pattern

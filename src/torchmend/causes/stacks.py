@@ -1,7 +1,5 @@
 """What a stack says that a process is doing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

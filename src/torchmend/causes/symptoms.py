@@ -1,7 +1,5 @@
 """Messages that many causes share. Each cause says how well it explains them."""
 
-from __future__ import annotations
-
 from torchmend.model.findings import Check
 from torchmend.model.remedies import Python
 from torchmend.model.signs import Role, Sign

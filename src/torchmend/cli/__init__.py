@@ -1,7 +1,7 @@
 """The command line. Each command is a module here that defines `command`, imported only when it runs."""
 
-from __future__ import annotations
-
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -106,7 +106,11 @@ def torchmend() -> None:
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """A command returns its exit status. Nothing but a finding may end in status 1."""
-    args = sys.argv[1:] if args is None else args
+    if args is None:
+        # Start-up makes many objects and no garbage, and collecting then or at exit slows a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        args = sys.argv[1:]
     language = output.language_in(args)
     say = speaker(language)
 

@@ -1,7 +1,5 @@
 """`torchmend causes`."""
 
-from __future__ import annotations
-
 import click
 
 from torchmend.cli import options, output

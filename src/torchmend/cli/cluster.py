@@ -1,7 +1,5 @@
 """`torchmend cluster`."""
 
-from __future__ import annotations
-
 import click
 
 from torchmend.cli import machine_options, options, output

@@ -1,7 +1,5 @@
 """What every command has: help in the user's language, examples, and completion of paths."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`torchmend explain`."""
 
-from __future__ import annotations
-
 import sys
 
 import click

@@ -1,7 +1,5 @@
 """`torchmend labels`."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, get_args
 

@@ -1,7 +1,5 @@
 """The options that choose a machine and an environment."""
 
-from __future__ import annotations
-
 import click
 
 from torchmend.model.text import Text

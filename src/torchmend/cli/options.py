@@ -1,7 +1,5 @@
 """Options that mean the same in every command."""
 
-from __future__ import annotations
-
 import click
 
 from torchmend.cli.command import Command as Command

@@ -1,7 +1,5 @@
 """Writes to standard output, whatever its encoding."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """Shows on standard error how far a long job has come."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator

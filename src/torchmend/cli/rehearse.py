@@ -1,7 +1,5 @@
 """`torchmend rehearse`. Standard output is the command's, so the report goes to standard error."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import sys

@@ -1,7 +1,5 @@
 """The file that `--report` names. It replaces nothing but an earlier report or an empty file."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

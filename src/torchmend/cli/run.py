@@ -1,7 +1,5 @@
 """`torchmend run`."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import sys

@@ -1,7 +1,5 @@
 """`torchmend runtime`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

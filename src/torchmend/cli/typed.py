@@ -1,7 +1,5 @@
 """The command line that the user typed, as words for another one."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """Words a wrong command line in the user's language, with the nearest right one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches

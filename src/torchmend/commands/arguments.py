@@ -1,7 +1,5 @@
 """What the functions of the API have in common: the forms of their arguments, and strictness."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

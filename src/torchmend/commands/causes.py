@@ -1,7 +1,5 @@
 """The catalogue of causes."""
 
-from __future__ import annotations
-
 from difflib import get_close_matches
 
 from torchmend.causes import catalogue

@@ -1,7 +1,5 @@
 """Will it fail here? And `snapshot`, which saves the machine so that it can be asked elsewhere."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Do these nodes agree and reach each other?"""
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Change the code for me."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

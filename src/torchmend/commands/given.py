@@ -1,7 +1,5 @@
 """Facts that the user gives as options. They outrank whatever is read or probed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

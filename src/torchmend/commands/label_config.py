@@ -1,7 +1,5 @@
 """`check REPO --config FILE`: the labels that a config names."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """`labels --repair`: writes corrected copies, and reads them back."""
 
-from __future__ import annotations
-
 import os
 from contextlib import closing
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Do my labels fit the model?"""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial

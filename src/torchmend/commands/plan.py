@@ -1,7 +1,5 @@
 """What should I install?"""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

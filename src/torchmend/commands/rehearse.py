@@ -1,7 +1,5 @@
 """Would it survive on those GPUs?"""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """Reads a repository for `check`, `explain`, `fix` and `rehearse`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

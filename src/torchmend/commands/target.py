@@ -1,7 +1,5 @@
 """The cards and the versions that `fix` edits the code for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Turns ranked failures into findings: how sure, which notes, what help."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The finding that `plan` gives when no build fits."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause
 from torchmend.causes.install import JETSON_BUILD
 from torchmend.causes.installation import (

@@ -1,7 +1,5 @@
 """Weighs every cause against the log, and picks the failures to report with their explanations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Tells what a scheduler's stop brought about from what had gone wrong before it."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import distance
 from torchmend.model.log import Event, Hit, Trouble
 from torchmend.model.signs import Role, fold, folded_pattern

@@ -1,7 +1,5 @@
 """Sorts a log's events into what failed first, what followed, and what only stood in the background."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar

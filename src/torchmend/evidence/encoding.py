@@ -1,7 +1,5 @@
 """Tells text from other files, and decodes it."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterable, Iterator
 

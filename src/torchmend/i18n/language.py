@@ -1,7 +1,5 @@
 """Chooses the language, and loads its catalogue."""
 
-from __future__ import annotations
-
 import gettext
 import locale
 import os

@@ -1,7 +1,5 @@
 """The chunk sizes that suit a number of cards. `check` and `fix` go by the same answers."""
 
-from __future__ import annotations
-
 from torchmend.model.facts import Facts
 from torchmend.model.source import Chunks
 

@@ -1,7 +1,5 @@
 """Which releases of the packages around torch come prebuilt, and for what."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from torchmend.knowledge import libraries, table

@@ -1,7 +1,5 @@
 """Reads the stacks that faulthandler writes: at a native crash, and when a process is asked for one."""
 
-from __future__ import annotations
-
 import contextlib
 import linecache
 import re

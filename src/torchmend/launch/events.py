@@ -1,7 +1,5 @@
 """Reads the event files that `torchmend_runtime.events` writes, also while they grow, and adds to them."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The folder that a run is kept in. Nothing here raises: the job matters more than its record."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

@@ -1,7 +1,5 @@
 """Guesses which Python a command will run. The job's own word corrects the guess later."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Samples the GPUs' load and memory through NVML while the job runs."""
 
-from __future__ import annotations
-
 import contextlib
 import subprocess
 import threading

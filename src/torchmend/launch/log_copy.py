@@ -1,7 +1,5 @@
 """The copy of a job's output that is kept: bounded in size, and without its secrets."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 import os

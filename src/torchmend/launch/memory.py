@@ -1,7 +1,5 @@
 """What tells a kill for memory from any other: the kernel's own count, and how low memory ran."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import shutil

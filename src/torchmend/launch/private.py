@@ -1,7 +1,5 @@
 """Makes folders and files that their owner alone can read, whatever the umask. No link is written through."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile

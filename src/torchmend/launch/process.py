@@ -1,7 +1,5 @@
 """The user's command and everything that it starts."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets

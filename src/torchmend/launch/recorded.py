@@ -1,7 +1,5 @@
 """Reads run folders back, during the run or after it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs a command on virtual GPUs, and ends it once its ranks have made their steps."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

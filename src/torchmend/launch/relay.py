@@ -4,8 +4,6 @@ The work is done in a process of its own, which lives as long as the job writes.
 output even if torchmend is killed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import io

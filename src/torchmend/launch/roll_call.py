@@ -1,7 +1,5 @@
 """Runs this rank's part of `torchmend cluster`, and reads what it gathered."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Reads this process's place in a job from the variables that torchrun, srun and mpirun set."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The clock that tells when a job has stopped making progress, and the stacks that show where."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import time

@@ -1,7 +1,5 @@
 """Runs a command to its end, and records what happens to it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

@@ -1,7 +1,5 @@
 """What the ranks of `torchmend cluster` found out about themselves and each other. No conclusions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

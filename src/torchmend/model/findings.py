@@ -1,7 +1,5 @@
 """Findings and the report that holds them. docs/json.md describes their JSON form."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """What the processes of a running command report about themselves."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

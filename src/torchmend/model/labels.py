@@ -1,7 +1,5 @@
 """A set of labels: where it lies, what the model takes, and what a scan of it found."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto

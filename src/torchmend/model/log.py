@@ -1,7 +1,5 @@
 """What reading a log yields: tracebacks, hits of signs, and facts. No conclusions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field

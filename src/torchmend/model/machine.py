@@ -4,8 +4,6 @@ Every field is also a key of the snapshot format (docs/check.md). A new field ne
 older snapshots still load.
 """
 
-from __future__ import annotations
-
 from typing import Literal
 
 from torchmend.model.facts import Facts, Gpu

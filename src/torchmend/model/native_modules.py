@@ -1,7 +1,5 @@
 """Native modules that a repository imports, known by what they are asked to do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A cause's entry in the catalogue, as the renderers take it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from torchmend.model.findings import Help

@@ -1,7 +1,5 @@
 """What a repository asks for, what to install for it, and why nothing fits when nothing does."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal

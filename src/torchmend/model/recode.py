@@ -1,7 +1,5 @@
 """A stated change of label values: a mapping, or a threshold."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A rehearsal: its cards, how it ended, and its report."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Each `Stored` class is the `values` of one kind of event. A new field needs a de
 still load.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 

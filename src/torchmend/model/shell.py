@@ -1,7 +1,5 @@
 """Commands for the user to paste. A word stays one word, whatever it holds."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import sys

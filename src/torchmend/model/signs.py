@@ -6,8 +6,6 @@ sake, and starts with a literal: that gives its keys in the automaton that finds
 expression is compiled only when a key occurs.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Set
 from dataclasses import dataclass

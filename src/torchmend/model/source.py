@@ -3,8 +3,6 @@
 Paths are relative to the repository. Offsets count characters in a file's text with plain line feeds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """The base of the records that are saved as JSON."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 import msgspec

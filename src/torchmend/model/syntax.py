@@ -1,7 +1,5 @@
 """Python source as `ast` reads it. Nothing is run."""
 
-from __future__ import annotations
-
 import ast
 import warnings
 

@@ -1,7 +1,5 @@
 """What `fix --undo` did."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from torchmend.model.findings import Report

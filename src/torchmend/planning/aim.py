@@ -1,7 +1,5 @@
 """Which torch a repository was written for, and which of its demands must hold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 

@@ -1,7 +1,5 @@
 """The toolkit and the targets to compile extensions with."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from torchmend.knowledge.cuda import arch_lists

@@ -1,7 +1,5 @@
 """The set-ups that exist, and the tests that the machine, the user and the repository put them to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property

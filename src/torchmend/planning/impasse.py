@@ -1,7 +1,5 @@
 """When nothing fits: the constraints that collide, and the smallest changes that make room."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

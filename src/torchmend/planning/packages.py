@@ -1,7 +1,5 @@
 """What goes with a build: caps on NumPy and the like, mmcv, and the edits that the source then needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

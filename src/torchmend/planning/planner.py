@@ -1,7 +1,5 @@
 """Finds the build that suits the cards, the driver, the Python, the platform and the repository at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.knowledge.cuda.builds import CONDA_MKL

@@ -1,7 +1,5 @@
 """Of the set-ups that are possible, the best."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple

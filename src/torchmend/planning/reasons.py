@@ -1,7 +1,5 @@
 """Why a plan is as it is, and what to beware of."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from torchmend.knowledge import wheels

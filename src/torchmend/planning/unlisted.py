@@ -1,7 +1,5 @@
 """Builds that the tables lack: the one that is installed, and releases after the tables' end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.knowledge.cuda import builds, horizon

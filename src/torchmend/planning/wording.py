@@ -1,7 +1,5 @@
 """Lists and ranges inside sentences, kept translatable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from torchmend.model.text import Text

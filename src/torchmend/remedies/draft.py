@@ -1,7 +1,5 @@
 """A repository's files as they would be after some changes. Nothing is written."""
 
-from __future__ import annotations
-
 import difflib
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Shows edits as a unified diff, and applies them: all or none."""
 
-from __future__ import annotations
-
 import difflib
 import io
 import os

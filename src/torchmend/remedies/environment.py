@@ -1,7 +1,5 @@
 """Builds a new environment from a plan, with uv or with venv and pip. An existing one is never touched."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

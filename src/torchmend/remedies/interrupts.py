@@ -1,7 +1,5 @@
 """Keeps a signal from ending the process while the user's files are half written."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading

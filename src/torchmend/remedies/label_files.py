@@ -1,7 +1,5 @@
 """Writes corrected labels into a new folder, and a preview. No file of the user's is ever replaced."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Asks the causes for changes, and tries them on a draft, until none is left to make."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Files are only added. The user's Python, and the extensions' sources, stay as they are.
 """
 
-from __future__ import annotations
-
 from pathlib import PurePosixPath
 
 from torchmend.model.edits import Edit, Fix

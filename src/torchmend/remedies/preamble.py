@@ -1,7 +1,5 @@
 """Finds the place for an import or an #include that a change needs."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.model.source import Splice

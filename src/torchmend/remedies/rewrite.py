@@ -1,7 +1,5 @@
 """Turns a change to a file's text into an edit that keeps the file's encoding and line ends."""
 
-from __future__ import annotations
-
 import difflib
 import io
 import re

@@ -1,7 +1,5 @@
 """Copies `torchmend_runtime` into a project or an environment."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

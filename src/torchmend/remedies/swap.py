@@ -1,7 +1,5 @@
 """Changes a set of files, all or none. None is ever missing, and each keeps its mode and owner."""
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import os

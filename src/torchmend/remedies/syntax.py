@@ -1,7 +1,5 @@
 """The last check before an edit is shown or written: a file that parsed must still parse."""
 
-from __future__ import annotations
-
 import json
 
 from torchmend.model.syntax import syntax_tree_if_valid

@@ -1,7 +1,5 @@
 """A report as JSON data. docs/json.md describes each field; fields may be added, never changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A report fit for a public bug tracker."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 

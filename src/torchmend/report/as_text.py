@@ -1,7 +1,5 @@
 """A report for the terminal. It reads the same without colour, and needs only ASCII of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The table of what `check` looked at, in the three formats."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from torchmend.i18n.language import Say

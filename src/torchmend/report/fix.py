@@ -1,7 +1,5 @@
 """What `fix` changed or would change, and what it left."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any

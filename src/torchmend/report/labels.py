@@ -1,7 +1,5 @@
 """The report of `labels`: the histogram, then the findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any

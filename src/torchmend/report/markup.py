@@ -1,7 +1,5 @@
 """Markdown in which text from outside stays text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The catalogue and a cause's page, in the three formats."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any

@@ -1,7 +1,5 @@
 """A report that has only findings to show, in the three formats."""
 
-from __future__ import annotations
-
 from torchmend.model.findings import Report
 from torchmend.report import as_json, as_text
 

@@ -1,7 +1,5 @@
 """A plan, or the lack of one, in the three formats."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Takes home folders, host names and addresses, besides the secrets, out of text for the public."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

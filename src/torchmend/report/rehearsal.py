@@ -1,7 +1,5 @@
 """A rehearsal's report, in the three formats."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Lays out labelled lines and tables for a terminal, in which a Chinese character is two columns wide."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The words that the text and Markdown forms share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from torchmend.model.findings import UNEXPLAINED, Finding, Frame, Location, Report

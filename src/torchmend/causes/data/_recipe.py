@@ -1,7 +1,5 @@
 """The repair that a set of labels calls for, and the command that makes it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

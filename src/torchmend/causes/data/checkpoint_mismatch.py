@@ -1,7 +1,5 @@
 """A checkpoint's keys or shapes do not fit the model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

@@ -1,7 +1,5 @@
 """An in-place operation changed a tensor that autograd needs, or may not change."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

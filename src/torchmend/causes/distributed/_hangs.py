@@ -1,7 +1,5 @@
 """Why a job stands still, from the stacks of all its processes at one moment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

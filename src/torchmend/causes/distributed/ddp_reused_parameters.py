@@ -1,7 +1,5 @@
 """A parameter was marked ready twice under DistributedDataParallel."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Level, Safety
 from torchmend.model.findings import Help
 from torchmend.model.signs import Role, Sign

@@ -1,7 +1,5 @@
 """A parameter got no gradient under DistributedDataParallel."""
 
-from __future__ import annotations
-
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety

@@ -1,7 +1,5 @@
 """Peer-to-peer transfers between cards fail or hang."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

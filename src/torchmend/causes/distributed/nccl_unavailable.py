@@ -1,7 +1,5 @@
 """This torch has no NCCL."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python

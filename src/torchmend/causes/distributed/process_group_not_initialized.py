@@ -1,7 +1,5 @@
 """Distributed code runs with no process group."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

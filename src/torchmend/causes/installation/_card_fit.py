@@ -1,7 +1,5 @@
 """The card against the torch build: what the causes for a too new and a too old card share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

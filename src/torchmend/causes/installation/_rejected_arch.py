@@ -1,7 +1,5 @@
 """nvcc's refusal of an architecture, which is either newer than it or dropped by it."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Lead, Level
 from torchmend.knowledge.cuda import toolkits

@@ -1,7 +1,5 @@
 """The messages in the libraries' files as signs, shared by the causes for torch and for other packages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

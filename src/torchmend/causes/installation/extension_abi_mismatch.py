@@ -1,7 +1,5 @@
 """An extension was built against another torch."""
 
-from __future__ import annotations
-
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait

@@ -1,7 +1,5 @@
 """gcc or MSVC is outside what nvcc or torch accepts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import symptoms

@@ -1,7 +1,5 @@
 """No such build exists for this Python, system or index."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

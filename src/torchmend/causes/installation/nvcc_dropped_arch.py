@@ -1,7 +1,5 @@
 """nvcc rejects an architecture that it no longer supports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

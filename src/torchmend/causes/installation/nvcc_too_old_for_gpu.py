@@ -1,7 +1,5 @@
 """nvcc rejects an architecture that is newer than itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

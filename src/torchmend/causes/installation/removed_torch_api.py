@@ -1,7 +1,5 @@
 """The code was written for another torch release."""
 
-from __future__ import annotations
-
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait

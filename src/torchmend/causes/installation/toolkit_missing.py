@@ -1,7 +1,5 @@
 """There is no nvcc, or no CUDA headers, to build with."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

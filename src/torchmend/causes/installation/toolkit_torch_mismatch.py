@@ -1,7 +1,5 @@
 """nvcc, or the CUDA that an extension was built with, differs from torch's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import hints, install, symptoms

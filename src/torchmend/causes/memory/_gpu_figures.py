@@ -1,7 +1,5 @@
 """Reads from torch's out-of-memory message where a GPU's memory went."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The machine's own memory is exhausted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

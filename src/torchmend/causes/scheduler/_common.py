@@ -1,7 +1,5 @@
 """What the causes of this family share."""
 
-from __future__ import annotations
-
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.text import Text

@@ -1,7 +1,5 @@
 """A person or a script cancelled the job."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

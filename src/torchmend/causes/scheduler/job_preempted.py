@@ -1,7 +1,5 @@
 """The scheduler gave the job's nodes to another job."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

@@ -1,7 +1,5 @@
 """The job was stopped and put back in the queue."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

@@ -1,7 +1,5 @@
 """The job used up the time that it had asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

@@ -1,7 +1,5 @@
 """The scheduler lost one of the job's nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes.case import Case

@@ -1,7 +1,5 @@
 """The run failed, and no cause fits."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

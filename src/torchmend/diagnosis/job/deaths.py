@@ -1,7 +1,5 @@
 """Findings for a process that ended without an exception: killed, crashed, or gone with an exit code."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

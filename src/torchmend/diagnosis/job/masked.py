@@ -1,7 +1,5 @@
 """A job can fail although its command gives status 0: behind `| tee`, or by catching its own error."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Findings from the events of `torchmend_runtime.guard.operators`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

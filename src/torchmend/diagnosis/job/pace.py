@@ -1,7 +1,5 @@
 """How fast a job trains, and only such advice as the numbers bear out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from statistics import fmean
 

@@ -1,7 +1,5 @@
 """The verdict on a rehearsal: what failed, what could not be run, and how full the cards got."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

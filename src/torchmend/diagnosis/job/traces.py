@@ -1,7 +1,5 @@
 """What went wrong in a rehearsal with no traceback of the script's: its sandbox, or a native crash."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Joins what a job recorded about itself with what its log says."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reads one file of COCO annotations."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections import Counter

@@ -1,7 +1,5 @@
 """Finds the labels that a training config names."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path, PurePosixPath
 

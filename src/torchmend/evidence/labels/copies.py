@@ -1,7 +1,5 @@
 """Makes the content of a corrected copy. It writes nothing."""
 
-from __future__ import annotations
-
 import io
 import os
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Opens a mask as `numpy.array(Image.open(path))` or `numpy.load(path)` would."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

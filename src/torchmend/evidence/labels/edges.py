@@ -4,8 +4,6 @@ A real label fills an area. Interpolation leaves ramps, on which a pixel lies be
 Lossy compression leaves ripples, which stay close to the value of the area around them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from torchmend.evidence.labels.decoding import Array

@@ -1,7 +1,5 @@
 """Which files a scan reads, and of what kind they are."""
 
-from __future__ import annotations
-
 import os
 import re
 from bisect import insort

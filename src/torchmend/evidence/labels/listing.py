@@ -1,7 +1,5 @@
 """Lists the files of a data set as a stream, so that memory does not grow with their number."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path

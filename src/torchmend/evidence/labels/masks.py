@@ -1,7 +1,5 @@
 """Reads one mask, and compares it with its image."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What an mmsegmentation dataset class adds to its config: suffixes, and `reduce_zero_label`."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

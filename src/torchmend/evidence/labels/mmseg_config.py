@@ -1,7 +1,5 @@
 """Takes the classes, the folders and the loader's options from a config of mmsegmentation 0.x or 1.x."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finds a mask's image by the usual ways of naming folders and files."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Counts and changes the values of a mask."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import numpy as np

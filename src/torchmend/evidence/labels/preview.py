@@ -1,7 +1,5 @@
 """Draws the offending pixels of some masks on one sheet. It writes nothing."""
 
-from __future__ import annotations
-
 import io
 import os
 import warnings

@@ -1,7 +1,5 @@
 """Reads every file of a set of labels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace

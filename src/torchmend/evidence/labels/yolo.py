@@ -4,8 +4,6 @@ The rules are those of `verify_image_label` in YOLOv5 and in Ultralytics, which 
 file they refuse.
 """
 
-from __future__ import annotations
-
 import codecs
 import math
 import re

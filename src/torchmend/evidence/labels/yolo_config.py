@@ -1,7 +1,5 @@
 """Takes the classes and the folders from the data YAML of YOLOv5, YOLOv7 or Ultralytics."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

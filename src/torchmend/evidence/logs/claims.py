@@ -1,7 +1,5 @@
 """Collects what a log claims about each fact, and settles on the most trusted value."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple

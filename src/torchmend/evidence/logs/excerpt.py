@@ -6,8 +6,6 @@ a few times, for the ranks it names, and then dropped. Each key has a budget of 
 one message cannot crowd out another. Progress reports are thinned in every log.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The GPUs and their number, from nvidia-smi, banners, torch's warnings and prose."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

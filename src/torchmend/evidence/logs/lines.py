@@ -1,7 +1,5 @@
 """Cleans single lines: colour codes, progress bars, and the prefixes for ranks, times and hosts."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """Finds the signs in a page."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -4,8 +4,6 @@ Source code, help text, manuals, advice and counters at zero all hold the words 
 here needs positive evidence, because to set a real report aside would clear a run that failed.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from functools import cached_property

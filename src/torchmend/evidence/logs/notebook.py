@@ -1,7 +1,5 @@
 """The outputs of a Jupyter notebook, each line numbered by its place in the notebook's file."""
 
-from __future__ import annotations
-
 import json
 import json.decoder
 import json.scanner

@@ -1,7 +1,5 @@
 """One log as continuous text, with ranks untangled and wrapping undone, mapped back to its lines."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from functools import cached_property

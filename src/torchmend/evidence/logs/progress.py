@@ -1,7 +1,5 @@
 """What a log shows after a line: whether training went on, and whether it reached its end."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cached_property

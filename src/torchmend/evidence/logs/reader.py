@@ -1,7 +1,5 @@
 """Reads one run's logs into a `Log`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 

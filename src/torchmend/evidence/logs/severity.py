@@ -1,7 +1,5 @@
 """Tells a warning from an error by the words of its line."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.evidence.logs.page import Page

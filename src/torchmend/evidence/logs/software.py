@@ -1,7 +1,5 @@
 """Versions and the platform, from banners, package lists, install commands, paths and prose."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

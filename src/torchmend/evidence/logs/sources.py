@@ -1,7 +1,5 @@
 """Opens files, folders, archives and standard input as streams of ASCII-compatible bytes."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

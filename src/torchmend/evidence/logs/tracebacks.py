@@ -1,7 +1,5 @@
 """Parses Python tracebacks in any of their dresses: plain, flattened, Jupyter, rich, loguru, pytest."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ them. Healthy programs also say "cannot" and "not found", so such words count on
 them, and a person's words only at its start or end.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

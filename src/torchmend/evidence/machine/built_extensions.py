@@ -1,7 +1,5 @@
 """Reads each extension: its GPU code, and what it needs that the installed torch does not provide."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -3,8 +3,6 @@
 The text itself is left to `json`: msgspec refuses the lone surrogates that stand for odd bytes in paths.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar

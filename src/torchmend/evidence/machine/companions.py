@@ -1,7 +1,5 @@
 """Packages released for particular builds of torch, and installed code that needs a removed API."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path

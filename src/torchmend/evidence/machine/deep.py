@@ -1,7 +1,5 @@
 """Runs a matmul, a convolution and their backward on each device, one child process for each."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Asks NVML, then nvidia-smi, and turns the answer into facts."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

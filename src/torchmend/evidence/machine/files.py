@@ -1,7 +1,5 @@
 """File access that takes a missing, forbidden or special file as an absent one."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

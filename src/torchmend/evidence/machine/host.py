@@ -1,7 +1,5 @@
 """The system around the environment: container, WSL, GPUs on the bus, shared memory."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finds an environment's interpreter and its import path, running none of the environment's code."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

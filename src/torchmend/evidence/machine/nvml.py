@@ -1,7 +1,5 @@
 """GPUs and driver through NVML, asked in a child process."""
 
-from __future__ import annotations
-
 import json
 import sys
 from importlib.util import find_spec

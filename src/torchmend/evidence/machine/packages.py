@@ -1,7 +1,5 @@
 """The distributions on an import path, read from their metadata folders."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Where an environment's extensions may lie: its packages, the repository and torch's JIT cache."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Keeps this machine's owner out of what is meant to be shared."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

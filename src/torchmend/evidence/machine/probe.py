@@ -1,7 +1,5 @@
 """Gathers a `Machine`. The children are started first, and asked for their answers last."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

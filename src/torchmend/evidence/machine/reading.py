@@ -1,7 +1,5 @@
 """The driver's answer, in the form that NVML and nvidia-smi share."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

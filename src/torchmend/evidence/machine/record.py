@@ -1,7 +1,5 @@
 """Compares a distribution's Python files with the hashes in its RECORD."""
 
-from __future__ import annotations
-
 import binascii
 import hashlib
 import re

@@ -1,7 +1,5 @@
 """Finds the shared libraries and CUDA sources under a folder, in bounded time."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import deque

@@ -1,7 +1,5 @@
 """GPUs and driver through nvidia-smi, for machines where NVML does not answer."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

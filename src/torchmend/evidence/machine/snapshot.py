@@ -1,7 +1,5 @@
 """Saves a `Machine` as JSON that is fit to share, and loads it again. docs/check.md has the format."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

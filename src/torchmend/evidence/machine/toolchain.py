@@ -1,7 +1,5 @@
 """nvcc and the host compiler, found as `torch.utils.cpp_extension` finds them."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The installed torch, read from its files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Resolves CUDA_VISIBLE_DEVICES as `torch.cuda._parse_visible_devices` and NVIDIA's guide describe."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The architectures that build scripts name: nvcc's flags, and TORCH_CUDA_ARCH_LIST."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal

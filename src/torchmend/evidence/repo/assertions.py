@@ -1,7 +1,5 @@
 """Version ranges that a package asserts when it is imported: `assert LOW <= mmcv_version <= HIGH`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Batches that are shared out among the GPUs: in chunks of set sizes, or evenly."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

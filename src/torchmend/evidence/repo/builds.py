@@ -1,7 +1,5 @@
 """A repository's extensions: which files are compiled together, for which GPUs, and who imports them."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Follows a Python call by names, through classes, attributes and imports, to the kernels behind it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache

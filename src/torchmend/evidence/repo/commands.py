@@ -1,7 +1,5 @@
 """Install commands for pip, uv, conda and mim, wherever they are written down."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Works out the values of an mmcv-style Python config from its syntax tree. None of it is executed."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import posixpath

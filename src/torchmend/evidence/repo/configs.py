@@ -7,8 +7,6 @@ Nothing is executed or constructed. What only running the file would give is `UN
     for block in config.mappings(): ...
 """
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """The releases and the GPUs that a repository says it cannot do without."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath

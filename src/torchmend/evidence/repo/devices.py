@@ -1,7 +1,5 @@
 """The device numbers and process counts that Python files and configs name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal

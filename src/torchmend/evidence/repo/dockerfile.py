@@ -1,7 +1,5 @@
 """Base images and install commands in a Dockerfile, with ARG and ENV defaults filled in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

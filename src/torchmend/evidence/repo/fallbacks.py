@@ -1,7 +1,5 @@
 """Builds that a program tries as it runs, and does without when they fail."""
 
-from __future__ import annotations
-
 import re
 
 from tree_sitter import Node

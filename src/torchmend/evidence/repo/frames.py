@@ -1,7 +1,5 @@
 """Lays a traceback over a repository, and looks back from its last line for the kernels that ran before."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

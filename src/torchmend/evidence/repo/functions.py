@@ -1,7 +1,5 @@
 """The functions and macros of a C++ or CUDA file, read with tree-sitter's CUDA grammar."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property

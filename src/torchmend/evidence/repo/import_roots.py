@@ -1,7 +1,5 @@
 """Which folders are on `sys.path` when a repository's file runs, judged by how the file is imported."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath

@@ -1,7 +1,5 @@
 """Which of a repository's Python files import which, by name alone."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping

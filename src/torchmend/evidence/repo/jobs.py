@@ -1,7 +1,5 @@
 """How a repository is trained: its command, and the config that names its labels."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator

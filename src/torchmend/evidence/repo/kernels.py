@@ -1,7 +1,5 @@
 """Where an extension launches kernels, and whether it selects the device and raises their errors."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The processes that shell and Slurm scripts start, and the GPUs that they select."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

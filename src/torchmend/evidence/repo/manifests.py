@@ -1,7 +1,5 @@
 """Requirements in the files that installers read. Each reader yields a line number and a spec."""
 
-from __future__ import annotations
-
 import configparser
 import re
 from collections.abc import Iterable, Iterator

@@ -4,8 +4,6 @@ The CUDA grammar takes the body of a macro as plain text, and so missed comments
 That is why comments and strings are found by a pattern here.
 """
 
-from __future__ import annotations
-
 import re
 
 SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp"})

@@ -1,7 +1,5 @@
 """Decides which files can name versions, and how much each one's word counts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath

@@ -1,7 +1,5 @@
 """Programs that use another GPU than the first without making it the current one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache

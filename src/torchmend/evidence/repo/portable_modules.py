@@ -1,7 +1,5 @@
 """Finds the native modules that have a portable replacement, by how the repository's Python calls them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

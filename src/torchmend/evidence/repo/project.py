@@ -1,7 +1,5 @@
 """Reads what a repository asks for: its pins, and the bounds that its source sets."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

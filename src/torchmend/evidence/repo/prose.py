@@ -1,7 +1,5 @@
 """Versions in READMEs and guides: in their install commands, and in their sentences."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

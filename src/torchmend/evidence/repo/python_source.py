@@ -1,7 +1,5 @@
 """A Python file's names, read with tree-sitter, so that Python 2 and broken files can be read too."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property

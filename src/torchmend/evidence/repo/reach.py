@@ -1,7 +1,5 @@
 """Whether a run of the program surely comes to a place in a file."""
 
-from __future__ import annotations
-
 import re
 
 from tree_sitter import Node

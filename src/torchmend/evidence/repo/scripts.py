@@ -1,7 +1,5 @@
 """Shell, Slurm and make scripts: their comments, conditions and variables."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Settings by name, as configs, assignments and argparse write them. No file is parsed for this."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import islice

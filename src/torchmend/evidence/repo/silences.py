@@ -1,7 +1,5 @@
 """`# torchmend: ignore[cause]` comments, and the values of `--silence`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches

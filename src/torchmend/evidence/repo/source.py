@@ -1,7 +1,5 @@
 """Reads a repository's source into one `Source`. Nothing in it is imported or run."""
 
-from __future__ import annotations
-
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
 from torchmend.evidence.repo.imports import Imports

@@ -1,7 +1,5 @@
 """One requirement, as pip, conda or Poetry spells it, or as a package's address shows it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

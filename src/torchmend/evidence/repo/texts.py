@@ -1,7 +1,5 @@
 """A repository's source files by kind, each read once."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """What one Python file takes from the modules that it imports."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Lists and reads the files of a repository, within limits, and never outside it."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence

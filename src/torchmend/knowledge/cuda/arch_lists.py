@@ -1,7 +1,5 @@
 """What to compile an extension for: the nearest target to a card that both nvcc and torch take."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

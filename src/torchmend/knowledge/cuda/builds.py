@@ -1,7 +1,5 @@
 """The official torch builds, and which of them a set of facts can mean."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Literal, NamedTuple

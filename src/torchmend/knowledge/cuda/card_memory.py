@@ -5,8 +5,6 @@ Newer drivers keep more for themselves, so a GPU's least figure counts. GPUs tha
 rule that is fitted to it.
 """
 
-from __future__ import annotations
-
 import re
 import statistics
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """GPU names, as drivers print them and as people write them, and their compute capability."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from functools import cache

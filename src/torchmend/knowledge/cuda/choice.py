@@ -1,7 +1,5 @@
 """What choosing a build goes by: the driver, and how far apart two releases are."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Can this code run on that card? The rules, with their known exceptions, written once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import cache

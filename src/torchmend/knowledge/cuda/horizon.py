@@ -1,7 +1,5 @@
 """Where the tables end. What lies beyond is unknown, which is not the same as absent."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

@@ -1,7 +1,5 @@
 """What the names of shared libraries and symbols say about who made them."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.model.versions import numbers

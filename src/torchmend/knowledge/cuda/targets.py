@@ -1,7 +1,5 @@
 """A build's architecture flags against nvcc and the cards. `check` and `fix` go by the same answers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from torchmend.knowledge.cuda.arch_lists import toolkit_of

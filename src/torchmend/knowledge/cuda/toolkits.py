@@ -1,7 +1,5 @@
 """CUDA toolkits: the targets that nvcc knows, the gcc it accepts and the driver it needs."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

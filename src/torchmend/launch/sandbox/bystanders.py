@@ -1,7 +1,5 @@
 """A launch script's `pkill python` or `kill 0` reaches the job's own processes, and no others."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 

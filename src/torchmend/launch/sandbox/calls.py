@@ -4,8 +4,6 @@ This works for every program of the job, whatever its language. It guards agains
 defence against a program that is written to get round it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Compares the files as the job left them with the real ones."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Container, Iterator

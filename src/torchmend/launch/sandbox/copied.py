@@ -4,8 +4,6 @@ Landlock does not cover modes, owners and times, and cannot tell a new file from
 which must take new ones. The keeper answers for those.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Models that the job has downloaded stay, so that the real run need not fetch them again."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -4,8 +4,6 @@ It reads lines from one pipe: the order, then `go`. When that pipe closes, for w
 job and tidies up. It reports on another pipe, in lines of JSON.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import json

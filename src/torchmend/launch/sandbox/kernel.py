@@ -1,7 +1,5 @@
 """The Linux calls that Python's own library lacks."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

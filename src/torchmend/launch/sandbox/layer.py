@@ -1,7 +1,5 @@
 """What the keeper is asked to do, and what it needs of a way to protect the user's files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

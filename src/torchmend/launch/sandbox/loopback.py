@@ -1,7 +1,5 @@
 """Whatever the job serves, it serves on loopback alone. Its downloads still reach the network."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import struct

@@ -1,7 +1,5 @@
 """A tree that stands for the whole file system: links to the real files, replaced by copies where needed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -4,8 +4,6 @@ In a user namespace the kernel will not overlay a folder that has a mount beneat
 root first of all, is rebuilt in the scratch space, and each of its entries is mounted by itself.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import itertools

@@ -4,8 +4,6 @@ A user namespace knows one user and one group. So the folders of others, such as
 project, get their twins in the upper layer before it is mounted.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """Gets the runtime into a Python whose `PYTHONPATH` a launch script has replaced."""
 
-from __future__ import annotations
-
 import glob
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Starts the keeper with the best layer that this machine allows, and hears its reports."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import json

@@ -1,7 +1,5 @@
 """A YOLO row or a COCO annotation breaks its format."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Torchmend

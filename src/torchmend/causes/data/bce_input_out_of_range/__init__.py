@@ -1,7 +1,5 @@
 """The input or the target of binary cross-entropy is outside 0 to 1."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import symptoms

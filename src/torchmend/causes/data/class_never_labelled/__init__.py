@@ -1,7 +1,5 @@
 """A class never occurs in the labels."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Torchmend

@@ -1,7 +1,5 @@
 """An operation got a number type that it does not take."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import symptoms

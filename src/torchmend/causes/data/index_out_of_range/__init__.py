@@ -1,7 +1,5 @@
 """An embedding, gather or indexing operation goes past its end."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety

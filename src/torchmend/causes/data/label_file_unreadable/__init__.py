@@ -1,7 +1,5 @@
 """A label file, or its image, is damaged or missing."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Torchmend

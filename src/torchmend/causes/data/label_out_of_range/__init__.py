@@ -1,7 +1,5 @@
 """A class label is outside the classes, and is not the ignore value."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import hints, symptoms

@@ -1,7 +1,5 @@
 """A tensor is empty, or too large for a kernel."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety

@@ -1,7 +1,5 @@
 """Masks with several channels, a lossy format, or a size unlike their image's."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.causes.data.shape_mismatch import SPATIAL_TARGET

@@ -1,7 +1,5 @@
 """NaN or infinity."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.causes import symptoms

@@ -1,7 +1,5 @@
 """The batch does not divide as the cards need."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A checkpoint names a device that this machine lacks."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.causes.devices.device_index_out_of_range import NO_SUCH_DEVICE

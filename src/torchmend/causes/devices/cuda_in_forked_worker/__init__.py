@@ -1,7 +1,5 @@
 """CUDA is used in a forked child."""
 
-from __future__ import annotations
-
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety

@@ -1,7 +1,5 @@
 """A device number, or the number of ranks, exceeds the visible cards."""
 
-from __future__ import annotations
-
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety

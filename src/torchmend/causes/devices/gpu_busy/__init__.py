@@ -1,7 +1,5 @@
 """Another process holds the GPU: its memory, or all of it in exclusive mode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import hints

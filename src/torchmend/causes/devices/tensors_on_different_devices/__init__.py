@@ -1,7 +1,5 @@
 """One operation mixes devices."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.causes import symptoms

@@ -1,7 +1,5 @@
 """An extension prints a launch error and carries on."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Safety
 from torchmend.model.findings import Check, Help

@@ -1,7 +1,5 @@
 """bf16, FP8 or an attention kernel on a card too old for it."""
 
-from __future__ import annotations
-
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety

@@ -1,7 +1,5 @@
 """Two ranks share a card."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.causes import symptoms

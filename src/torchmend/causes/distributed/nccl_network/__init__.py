@@ -1,7 +1,5 @@
 """NCCL uses a wrong interface or transport."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

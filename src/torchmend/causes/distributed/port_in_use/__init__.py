@@ -1,7 +1,5 @@
 """The rendezvous port is taken."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help

@@ -1,7 +1,5 @@
 """Ranks cannot reach the store where they meet."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

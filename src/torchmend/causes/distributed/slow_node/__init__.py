@@ -1,7 +1,5 @@
 """One node's link or card is far slower than the others'."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.text import Text

@@ -1,7 +1,5 @@
 """A released companion does not pair with this torch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

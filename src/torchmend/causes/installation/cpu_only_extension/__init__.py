@@ -1,7 +1,5 @@
 """torch has CUDA, and an extension or companion was built without."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

@@ -1,7 +1,5 @@
 """torch itself was built without CUDA."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

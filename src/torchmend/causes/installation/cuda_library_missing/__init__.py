@@ -1,7 +1,5 @@
 """An NVIDIA library cannot be found."""
 
-from __future__ import annotations
-
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

@@ -1,7 +1,5 @@
 """Another copy of an NVIDIA library is loaded in place of torch's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import symptoms

@@ -1,7 +1,5 @@
 """Another package has moved past the code, or past torch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install

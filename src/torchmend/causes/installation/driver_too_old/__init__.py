@@ -1,7 +1,5 @@
 """The driver is below what the build, or its PTX, needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import install, symptoms

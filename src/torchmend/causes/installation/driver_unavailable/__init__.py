@@ -1,7 +1,5 @@
 """No usable driver: not loaded, half updated, or outside the container."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import hints, symptoms

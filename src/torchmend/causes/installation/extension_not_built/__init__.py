@@ -1,7 +1,5 @@
 """The compiled module was never built, or the source folder shadows it."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.causes.case import Case

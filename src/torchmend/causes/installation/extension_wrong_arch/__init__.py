@@ -1,7 +1,5 @@
 """A compiled extension, or another wheel, has no code for the card."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torchmend.causes import hints, install, symptoms

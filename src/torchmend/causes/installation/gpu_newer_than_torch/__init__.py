@@ -1,7 +1,5 @@
 """The torch build, or a library inside it, predates the card."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

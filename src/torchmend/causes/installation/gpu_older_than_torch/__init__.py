@@ -1,7 +1,5 @@
 """The torch build has dropped the card's generation."""
 
-from __future__ import annotations
-
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

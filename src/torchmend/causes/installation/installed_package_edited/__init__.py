@@ -1,7 +1,5 @@
 """Files of an installed package differ from its RECORD."""
 
-from __future__ import annotations
-
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
 from torchmend.model.findings import Check, Help

@@ -1,7 +1,5 @@
 """An environment holds, or can see, more than one torch. Only `check` finds this."""
 
-from __future__ import annotations
-
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python

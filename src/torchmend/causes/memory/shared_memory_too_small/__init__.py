@@ -1,7 +1,5 @@
 """/dev/shm is too small for the DataLoader's workers or for NCCL."""
 
-from __future__ import annotations
-
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait

@@ -1,7 +1,5 @@
 """64-bit little-endian ELF libraries."""
 
-from __future__ import annotations
-
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Lists the GPU code in a library's fatbin section. docs/check.md describes the layout."""
 
-from __future__ import annotations
-
 import struct
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What ELF and PE files have in common."""
 
-from __future__ import annotations
-
 import struct
 from mmap import mmap
 from typing import Any

@@ -1,7 +1,5 @@
 """Opens a library of either format."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 import sys

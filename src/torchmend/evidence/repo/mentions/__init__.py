@@ -1,7 +1,5 @@
 """Finds the uses of whatever only some releases of a package have, each with its rewrite if there is one."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set

@@ -1,7 +1,5 @@
 """NumPy's removed methods and arguments."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

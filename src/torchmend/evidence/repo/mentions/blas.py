@@ -1,7 +1,5 @@
 """Ports the matrix products of TH and THC, which follow BLAS's order of arguments and are column-major."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

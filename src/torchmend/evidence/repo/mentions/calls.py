@@ -3,8 +3,6 @@
 Each takes the call and `home`, the way this file spells the function's package, such as `np`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from tree_sitter import Node

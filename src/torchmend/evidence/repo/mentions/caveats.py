@@ -3,8 +3,6 @@
 Each function takes one use of the name, and gives what must change with it, or the risk.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 

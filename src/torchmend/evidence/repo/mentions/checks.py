@@ -1,7 +1,5 @@
 """Ports TH's errors and checks. Their messages were formats for printf, and torch's are streamed."""
 
-from __future__ import annotations
-
 import re
 
 from torchmend.evidence.repo.mentions.cpp import Call, CppFile, is_pure

@@ -3,8 +3,6 @@
 The CUDA grammar does not look inside macros, which hold 47 of 1,036 uses of old APIs in real repositories.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Python code that does not run where the name that it uses is gone."""
 
-from __future__ import annotations
-
 import re
 
 from tree_sitter import Node

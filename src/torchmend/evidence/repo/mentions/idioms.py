@@ -1,7 +1,5 @@
 """Removed Python APIs that are known by the shape of their use, not by an imported name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """`loss.data[0]`, from the time when a loss had one dimension."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

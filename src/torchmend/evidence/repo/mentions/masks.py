@@ -4,8 +4,6 @@ A mask is converted where it is used, never where it is made. Two uint8 masks ad
 to True, so a mask that became bool at its source would silently change every sum that it takes part in.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Turns a change that a library's file lists, and a place in the source, into a mention."""
 
-from __future__ import annotations
-
 from torchmend.knowledge.libraries.schema import Change
 from torchmend.model.source import Mend, Mention, Spot
 

@@ -4,8 +4,6 @@ A change's `names` give the port of each dotted name: `module:attribute`, `modul
 `=expression`, `@rewrite` for one of `calls.REWRITES`, or nothing where there is no mechanical successor.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Finds removed APIs in C++ and CUDA source, and works out what takes their place."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Set
 from functools import cache

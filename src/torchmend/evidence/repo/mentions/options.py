@@ -1,7 +1,5 @@
 """Code that runs only if the user asks for it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The removed arguments and methods of torchvision, Pillow and Matplotlib."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Calls, lists and variables of Python source, as the finders of removed APIs need them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator

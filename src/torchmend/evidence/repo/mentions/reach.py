@@ -1,7 +1,5 @@
 """What the rest of a repository says about one of its files: whether it runs, and how it is started."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

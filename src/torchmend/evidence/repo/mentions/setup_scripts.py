@@ -1,7 +1,5 @@
 """What build scripts do that later releases of torch, setuptools and Python refuse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Rewrites the Fourier transforms of old torch, whose complex numbers were pairs of real ones."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What Python source proves about a value. An edit is safe only as far as this can tell."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 
