@@ -48,11 +48,12 @@ def translations() -> dict[str, str]:
 
 def generated() -> dict[Path, bytes]:
     known = translations()
+    # Sorted and without locations, the catalogue does not change when code moves.
     catalog = Catalog(locale="zh_Hans", fuzzy=False, creation_date=_EPOCH, revision_date=_EPOCH)
-    for template, path in templates().items():
-        catalog.add(template, known.get(template, ""), locations=[(path, None)]).flags.clear()
+    for template in templates():
+        catalog.add(template, known.get(template, "")).flags.clear()
     po, mo = io.BytesIO(), io.BytesIO()
-    pofile.write_po(po, catalog, width=None, omit_header=True)
+    pofile.write_po(po, catalog, width=None, omit_header=True, sort_output=True)
     mofile.write_mo(mo, catalog)
     title, *body = pages.list_markdown(causes.pages(), speaker("en"))
     note = "`torchmend causes ID` shows one of these pages. They are generated from `src/torchmend/causes/`."

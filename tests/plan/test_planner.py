@@ -207,7 +207,7 @@ def test_which_mmcv(tmp_path, requirement, source, expected):
         (
             machine("K80", driver="535"),
             ["card", "driver"],
-            "go back to driver branch 470, the last for this card",
+            "go back to driver branch 470, the last for this GPU",
         ),
         (
             machine("K80", "RTX 4090"),

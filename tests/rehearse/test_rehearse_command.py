@@ -89,7 +89,7 @@ finally:
     ("args", "said"),
     [
         (["--gpu", "T4"], "name the command after `--`"),
-        (["--gpu", "RTX 9990", "--", "python"], "card is called `RTX 9990`"),
+        (["--gpu", "RTX 9990", "--", "python"], "GPU is called `RTX 9990`"),
         (["--gpu", "T4", "--steps", "0", "--", "python"], "--steps takes a number above 0, not 0"),
         (["--gpu", "T4", "--gpu-memory", "nan", "--", "python"], "--gpu-memory takes a number above 0.5"),
         (["--gpu", "T4", "--repo", "nowhere", "--", sys.executable], "`nowhere` is not a folder"),

@@ -187,7 +187,7 @@ def test_kills_are_counted_in_either_kind_of_control_group(tmp_path, listed, fol
     [
         (600, 2, None, ["`num_workers` from 2 toward 16"]),
         (600, 16, (20, 9000), ["make samples cheaper"]),
-        (600, 2, (97, 9000), ["the card sets the pace"]),
+        (600, 2, (97, 9000), ["the GPU sets the pace"]),
         (20, 2, (30, 3000), ["mostly idle", "twice as large"]),
         (20, 2, (30, 15000), ["mostly idle"]),
         (20, 2, (70, 3000), []),
@@ -202,7 +202,7 @@ def test_only_the_advice_that_the_numbers_support(waited, workers, load, advice)
     every = [
         "`num_workers` from 2 toward 16",
         "make samples cheaper",
-        "the card sets the pace",
+        "the GPU sets the pace",
         "mostly idle",
         "twice as large",
     ]

@@ -55,7 +55,7 @@ class Case:
 
     @cached_property
     def verdicts(self) -> dict[Gpu, Verdict]:
-        """How the installed torch fits each card whose capability is known."""
+        """How the installed torch fits each GPU whose capability is known."""
         return {gpu: judge_torch(self.facts, gpu) for gpu in self.facts.gpus if gpu.arch}
 
     @cached_property

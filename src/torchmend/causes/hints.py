@@ -276,7 +276,7 @@ def extension_raised(case: Case, hit: Hit) -> bool:
 
 
 def many_cards(case: Case) -> str | None:
-    """Where the log shows that the run uses several cards."""
+    """Where the log shows that the run uses several GPUs."""
     facts = case.facts
     for name in ("processes_per_node", "gpu_count"):
         if (getattr(facts, name) or 0) > 1:

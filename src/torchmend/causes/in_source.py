@@ -19,7 +19,7 @@ _DOUBTS: dict[Doubt, Text] = {
     "default": Text("this is a default, so it matters only if you pass no other value"),
     "count": Text("this matters unless the program lowers the number by itself"),
     "unused": Text("nothing in the repository names this code, so it matters only if you call it"),
-    "slurm": Text("a Slurm job runs on other nodes, so this matters only if they have these cards"),
+    "slurm": Text("a Slurm job runs on other nodes, so this matters only if they have these GPUs"),
 }
 
 
@@ -40,9 +40,9 @@ def cards_evidence(facts: Facts, count: int) -> Evidence:
 
 
 def count_notes(facts: Facts) -> list[str]:
-    """Says so when the number of cards is taken from a bare `--gpu NAME`."""
+    """Says so when the number of GPUs is taken from a bare `--gpu NAME`."""
     if facts.gpu_count is None and facts.card_count:
-        return [Text("one `--gpu` counts as one card; name several as in `--gpu 4xV100`")]
+        return [Text("one `--gpu` counts as one GPU; name several as in `--gpu 4xV100`")]
     return []
 
 

@@ -41,7 +41,7 @@ def in_scope(machine: Machine) -> bool:
 
 
 def known_cards(machine: Machine) -> dict[int, Gpu]:
-    """One card for each architecture."""
+    """One GPU for each architecture."""
     return {gpu.arch: gpu for gpu in machine.facts.gpus if gpu.arch and in_scope(machine)}
 
 
@@ -58,12 +58,12 @@ def torch_evidence(facts: Facts) -> Evidence:
 
 
 def own_driver(machine: Machine) -> Driver | None:
-    """The probed driver, unless the question is about other cards or another maker's."""
+    """The probed driver, unless the question is about other GPUs or another maker's."""
     return machine.driver if in_scope(machine) and not cards_given(machine) else None
 
 
 def has_no_gpu(machine: Machine, driver: Driver) -> bool:
-    """A machine without a card is healthy, and so is a cluster's login node."""
+    """A machine without a GPU is healthy, and so is a cluster's login node."""
     if driver.state == "absent":
         return not machine.host.pci_cards or machine.host.slurm
     return driver.state in ("not-loaded", "no-cards") and machine.host.slurm

@@ -18,7 +18,7 @@ RUN_BLOCKING = Check(
 )
 RUN_KERNEL = Check(
     Text(
-        "to tell these apart, run torch alone: if this prints 9.0, torch suits the card and the fault lies "
+        "to tell these apart, run torch alone: if this prints 9.0, torch suits the GPU and the fault lies "
         "elsewhere"
     ),
     Python("-c", "import torch; x = torch.ones(1, 1, 3, 3).cuda(); print(torch.conv2d(x, x).item())"),

@@ -12,7 +12,7 @@ from torchmend.model.text import Text
     cls=options.Command,
     short_help=Text("Do these nodes agree and reach each other?"),
     help=Text(
-        "Compare the nodes of a job, and time an all-reduce between them. Start one for each card, with "
+        "Compare the nodes of a job, and time an all-reduce between them. Start one for each GPU, with "
         "torchrun or srun. Rank 0 prints the report."
     ),
     examples=(
@@ -31,7 +31,7 @@ from torchmend.model.text import Text
 @click.option(
     "--backend",
     type=click.Choice(["nccl", "gloo"]),
-    help=Text("Default: nccl if every rank has a card, else gloo."),
+    help=Text("Default: nccl if every rank has a GPU, else gloo."),
 )
 @click.option(
     "--port",

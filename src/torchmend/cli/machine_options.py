@@ -16,5 +16,5 @@ machine = click.option(
     "--machine", metavar="FILE", help=Text("A snapshot, in place of inspecting this machine.")
 )
 deep = click.option(
-    "--deep", is_flag=True, help=Text("Also run a matmul, a convolution and their backward on each card.")
+    "--deep", is_flag=True, help=Text("Also run a matmul, a convolution and their backward on each GPU.")
 )

@@ -141,7 +141,7 @@ def guided(report: R) -> R:
         text = Text("point the program at the copies, then try a few steps on virtual GPUs")
         return replace(report, next=Check(text, line("rehearse", "--gpu", "NAME", "--", "COMMAND")))
     if typed.name == "rehearse" and getattr(report, "tier", None):  # None: torch never started
-        text = Text("on the real cards, the guard makes any error in the first steps exact")
+        text = Text("on the real GPUs, the guard makes any error in the first steps exact")
         return replace(report, next=Check(text, line("run", "--guard", "--", *typed.values["command"])))
     return report
 

@@ -8,7 +8,7 @@ from torchmend.model.text import Text
 
 
 def _card_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
-    """Shells split a name at its spaces, and a card is also known by its name without them."""
+    """Shells split a name at its spaces, and a GPU is also known by its name without them."""
     from torchmend.knowledge.cuda import cards
 
     names = {card.name.removeprefix("GeForce ").replace(" ", "-") for card in cards.all_cards()}
@@ -21,7 +21,7 @@ gpu = click.option(
     multiple=True,
     metavar="NAME",
     shell_complete=_card_names,
-    help=Text('The cards, such as "RTX 3090", 2xV100 or sm_86. Repeatable.'),
+    help=Text('The GPUs, such as "RTX 3090", 2xV100 or sm_86. Repeatable.'),
 )
 driver = click.option("--driver", metavar="VERSION", help=Text("The NVIDIA driver, such as 535.104."))
 python_version = click.option("--python-version", metavar="X.Y", help=Text("The Python version."))

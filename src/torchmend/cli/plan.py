@@ -30,7 +30,7 @@ def _announce(words: Sequence[str]) -> None:
     ),
     short_help=Text("What should I install?"),
     help=Text(
-        "Find the torch build that suits the cards, the driver and the Python, and that is nearest to what "
+        "Find the torch build that suits the GPUs, the driver and the Python, and that is nearest to what "
         "REPO was written for. Without REPO, the newest that suits."
     ),
 )

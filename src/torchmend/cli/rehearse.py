@@ -31,7 +31,7 @@ from torchmend.report import rehearsal as rendering
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND")
 @options.gpu
 @click.option(
-    "--gpu-memory", type=float, metavar="GIB", help=Text("Each card's memory, in place of the usual.")
+    "--gpu-memory", type=float, metavar="GIB", help=Text("Each GPU's memory, in place of the usual.")
 )
 @click.option("--steps", type=int, default=3, metavar="N", help=Text("Optimiser steps to make. Default: 3."))
 @click.option(

@@ -17,7 +17,7 @@ from torchmend.model.text import Text
     short_help=Text("Save this machine's facts."),
     help=Text(
         "Print what `check` would judge as JSON, for --machine and for bug reports. The home folder, the "
-        "account, the host and the cards' UUIDs are left out."
+        "account, the host and the GPUs' UUIDs are left out."
     ),
 )
 @click.argument("repo", required=False, metavar="[REPO]")

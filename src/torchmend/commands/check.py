@@ -38,7 +38,7 @@ def check(
     """Judge an environment on this machine, or the snapshot in the file `machine`.
 
     The arguments mean what the options of `torchmend check` do. `progress` hears of each device that
-    `deep` tries. Raises InputError for an unknown card, or a path that is not what it should be.
+    `deep` tries. Raises InputError for an unknown GPU, or a path that is not what it should be.
     """
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version)
     require_known_cards(given, or_later=True)
@@ -127,13 +127,13 @@ def require_known_cards(given: Facts, *, or_later: bool = False) -> None:
             if not nearest:
                 raise InputError(
                     Text(
-                        "no card is called `{name}`; name its architecture, as in `--gpu sm_86`",
+                        "no GPU is called `{name}`; name its architecture, as in `--gpu sm_86`",
                         name=gpu.name,
                     )
                 )
             raise InputError(
                 Text(
-                    "no single card is called `{name}`; the nearest: {near}; or name its architecture, as "
+                    "no single GPU is called `{name}`; the nearest: {near}; or name its architecture, as "
                     "in `--gpu sm_86`",
                     name=gpu.name,
                     near=", ".join(nearest),

@@ -28,7 +28,7 @@ def _match(option: str, value: str, pattern: str, example: str) -> re.Match[str]
 
 
 def card_names(names: Iterable[str]) -> tuple[list[str], bool]:
-    """A name for each card, and whether their number was stated: one name alone only says which kind."""
+    """A name for each GPU, and whether their number was stated: one name alone only says which kind."""
     gpus: list[str] = []
     counted = False
     for name in names:
@@ -40,7 +40,7 @@ def card_names(names: Iterable[str]) -> tuple[list[str], bool]:
         )
         count = int(match[1] or 1)
         if not 0 < count <= _MAX_CARDS - len(gpus):
-            raise InputError(Text("--gpu takes from 1 to {limit} cards", limit=_MAX_CARDS))
+            raise InputError(Text("--gpu takes from 1 to {limit} GPUs", limit=_MAX_CARDS))
         counted = counted or bool(match[1]) or bool(gpus)
         gpus += [match[2]] * count
     return gpus, counted
@@ -53,7 +53,7 @@ def given_facts(
     python_version: str | None = None,
     torch: str | None = None,
 ) -> Facts:
-    """Raises InputError for a value of the wrong form. An unknown card is kept, with no capability."""
+    """Raises InputError for a value of the wrong form. An unknown GPU is kept, with no capability."""
     given: dict[str, tuple[Any, str]] = {}
     names, counted = card_names(listed(gpus))
     if names:

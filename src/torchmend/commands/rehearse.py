@@ -104,7 +104,7 @@ def rehearse(
             Text("tensors of 1 MiB or more had no values, so labels and indices that large went unchecked")
         )
     if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        notes.append(Text("`CUDA_VISIBLE_DEVICES={value}` applied to the virtual cards", value=variable))
+        notes.append(Text("`CUDA_VISIBLE_DEVICES={value}` applied to the virtual GPUs", value=variable))
     return RehearsalReport(
         facts=observed.facts,
         findings=report.findings,
@@ -169,7 +169,7 @@ def _observe(
     )
     facts = observed.facts
     if not facts.gpus:
-        raise InputError(Text('name the cards to rehearse on, as in `--gpu "2xRTX 3090"`'))
+        raise InputError(Text('name the GPUs to rehearse on, as in `--gpu "2xRTX 3090"`'))
     require_known_cards(facts)
     origins = {**facts.origins, "gpu_count": Origin(facts.where("gpus"), Trust.GIVEN)}
     facts = replace(facts, gpu_count=len(facts.gpus), origins=origins)

@@ -89,7 +89,7 @@ def run_report(
 
 
 def ran_elsewhere(run: Run) -> bool:
-    """As with `run -- srun ...` on a login node, whose cards and driver say nothing of the job's."""
+    """As with `run -- srun ...` on a login node, whose GPUs and driver say nothing of the job's."""
     hosts = {one.event.host for one in run.processes}
     return bool(hosts and run.started) and hosts.isdisjoint(one.event.host for one in run.started)
 

@@ -1,4 +1,4 @@
-"""The cards and the versions that `fix` edits the code for."""
+"""The GPUs and the versions that `fix` edits the code for."""
 
 import re
 from collections.abc import Iterable

@@ -98,7 +98,7 @@ def _notes(cluster: Cluster) -> Iterator[str]:
     if cluster.seat.world == 1:
         yield Text("this ran as a single rank; to test more, start it with torchrun or srun")
     if gathered.backend == "gloo" and any(one.cards for one in gathered.members):
-        yield Text("the all-reduce used gloo, so NCCL and the links between cards were not tested")
+        yield Text("the all-reduce used gloo, so NCCL and the links between GPUs were not tested")
     if len(cluster.nodes) == 2 and cluster.timed:
         yield Text("of two nodes, a slow link cannot be put down to either; that takes three")
 

@@ -170,19 +170,19 @@ def _unknowns(case: Case) -> Iterator[str]:
     for gpu in dict.fromkeys(facts.gpus):
         if gpu.capability is None:
             yield Text(
-                "the tables do not know the card {name}; name its architecture, as in `--gpu sm_86`",
+                "the tables do not know the GPU {name}; name its architecture, as in `--gpu sm_86`",
                 name=gpu.name,
             )
             if nearest := cards.nearest_names(gpu.name):
                 yield Text("the nearest known names: {names}", names=", ".join(nearest))
     if facts.torch_backend in ("rocm", "xpu"):
         yield Text(
-            "this torch is built for {backend}, and the rules about cards and drivers cover only CUDA",
+            "this torch is built for {backend}, and the rules about GPUs and drivers cover only CUDA",
             backend=facts.torch_backend,
         )
     elif facts.torch and case.verdicts and not facts.torch_archs and not builds.of_release(facts.torch):
         yield Text(
-            "the tables do not know torch {torch}, so it was not judged against the card", torch=facts.torch
+            "the tables do not know torch {torch}, so it was not judged against the GPU", torch=facts.torch
         )
 
 

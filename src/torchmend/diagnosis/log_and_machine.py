@@ -23,14 +23,14 @@ def disagreement(log: Facts, machine: Facts) -> Text | None:
     ):
         return None
     return Text(
-        "the log is from torch {logged}, which this environment does not have, so only the machine's cards "
+        "the log is from torch {logged}, which this environment does not have, so only the machine's GPUs "
         "and driver were used",
         logged=log.torch,
     )
 
 
 def joined_facts(log: Facts, machine: Facts) -> Facts:
-    """The machine's word wins, except on which cards the run was given, if the run printed that."""
+    """The machine's word wins, except on which GPUs the run was given, if the run printed that."""
     if disagreement(log, machine):
         names = [name for name in ("gpus", "gpu_count", "driver", "driver_cuda") if name in machine.origins]
     else:

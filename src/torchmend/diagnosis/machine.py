@@ -68,7 +68,7 @@ def _unaccounted(machine: Machine) -> Iterator[Finding]:
         words = shorten(trial.output.strip().rpartition("\n")[2], 160)
         evidence = [Evidence(Text("its last words were `{words}`", words=words), PROBED)] if words else []
         if trial.outcome == "wrong":
-            other = Help(Text("try another card with this environment, and another torch with this card"))
+            other = Help(Text("try another GPU with this environment, and another torch with this GPU"))
             yield hardware_fault.CAUSE.finding(outcome(trial), *evidence, confidence="possible", help=[other])
         else:
             longer = Help(Text("if the machine is only slow, set `TORCHMEND_DEEP_TIMEOUT` to more seconds"))

@@ -31,7 +31,7 @@ def _driver_seen(machine: Machine, case: Case) -> Seen:
 def _cards_seen(machine: Machine, case: Case) -> Seen:
     facts, driver = machine.facts, own_driver(machine)
     if not in_scope(machine):
-        return Seen(Text("not judged: torchmend knows NVIDIA's cards only"), False)
+        return Seen(Text("not judged: torchmend knows NVIDIA's GPUs only"), False)
     parts: list[str] = []
     for gpu, count in Counter(facts.gpus).items():
         name = gpu.name if count == 1 else f"{count} x {gpu.name}"
@@ -50,7 +50,7 @@ def _cards_seen(machine: Machine, case: Case) -> Seen:
     if driver and not driver.selection.certain:
         parts.append(
             Text(
-                "CUDA may number cards of different models in another order, unless "
+                "CUDA may number GPUs of different models in another order, unless "
                 "`CUDA_DEVICE_ORDER=PCI_BUS_ID`"
             )
         )
@@ -115,7 +115,7 @@ def _kernels_seen(machine: Machine, case: Case) -> Seen | None:
     cards = known_cards(machine).values()
     unknown = [gpu.name for gpu in cards if judge_torch(facts, gpu).fit is Fit.UNKNOWN]
     if not cards:
-        parts.append(Text("not compared with a card"))
+        parts.append(Text("not compared with a GPU"))
     elif unknown:
         parts.append(Text("unknown whether they run on the {gpu}; `--deep` tries", gpu=some(unknown)))
     return Seen(joined(parts), bool(cards) and not unknown)
@@ -156,7 +156,7 @@ def _extensions_seen(machine: Machine, case: Case) -> Seen:
         Text("{count} read: {names}", count=len(read), names=some(names)) if names else Text("none found")
     ]
     if no_card := any(one.code.targets for one in read) and not known_cards(machine) and in_scope(machine):
-        parts.append(Text("their kernels were not compared with a card"))
+        parts.append(Text("their kernels were not compared with a GPU"))
     if unlinked := any(one.links_torch and not one.needs_checked for one in read):
         parts.append(Text("their symbols were not compared with torch's"))
     if machine.unsearched:

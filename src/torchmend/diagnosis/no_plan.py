@@ -38,7 +38,7 @@ def _cause(impasse: Impasse, facts: Facts) -> Cause:
 
 
 def _wants_newer(impasse: Impasse) -> bool:
-    """Among mixed cards, a ceiling on torch is the newer card's trouble, and all else the older one's."""
+    """Among mixed GPUs, a ceiling on torch is the newer GPU's trouble, and all else the older one's."""
     return not any(collision.is_ceiling for collision in impasse.collisions)
 
 

@@ -8,10 +8,10 @@ from torchmend.model.text import Text, some
 
 
 def _counted(text: Text, facts: Facts) -> Seen:
-    """The row of a topic that needs the number of cards."""
+    """The row of a topic that needs the number of GPUs."""
     if facts.card_count:
         return Seen(text)
-    return Seen(Text("{seen}; the number of cards is unknown, and `--gpu 2xV100` gives it", seen=text), False)
+    return Seen(Text("{seen}; the number of GPUs is unknown, and `--gpu 2xV100` gives it", seen=text), False)
 
 
 def _source_seen(source: Source, facts: Facts) -> Seen:
@@ -40,7 +40,7 @@ def _targets_seen(source: Source, facts: Facts) -> Seen | None:
     seen = Text("builds that fix their architectures: {count}", count=len(distinct(source)))
     if any(gpu.arch for gpu in facts.gpus):
         return Seen(seen)
-    return Seen(Text("{seen}; the cards are unknown, and `--gpu` names them", seen=seen), False)
+    return Seen(Text("{seen}; the GPUs are unknown, and `--gpu` names them", seen=seen), False)
 
 
 def _launches_seen(source: Source, facts: Facts) -> Seen | None:
@@ -50,14 +50,14 @@ def _launches_seen(source: Source, facts: Facts) -> Seen | None:
 
 def _devices_seen(source: Source, facts: Facts) -> Seen:
     count = len(source.devices) + len(source.unplaced)
-    seen = Text("places that need more than one card: {count}", count=count)
+    seen = Text("places that need more than one GPU: {count}", count=count)
     return _counted(seen, facts) if count else Seen(seen)
 
 
 def _batches_seen(source: Source, facts: Facts) -> Seen | None:
     count = len(source.chunks) + len(source.batches)
     return (
-        _counted(Text("batches that are shared among the cards: {count}", count=count), facts)
+        _counted(Text("batches that are shared among the GPUs: {count}", count=count), facts)
         if count
         else None
     )

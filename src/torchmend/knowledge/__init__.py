@@ -1,1 +1,1 @@
-"""Tables of builds, toolkits, cards and removed APIs, and the rules over them. See docs/knowledge.md."""
+"""Tables of builds, toolkits, GPUs and removed APIs, and the rules over them. See docs/knowledge.md."""

@@ -1,16 +1,16 @@
-"""The chunk sizes that suit a number of cards. `check` and `fix` go by the same answers."""
+"""The chunk sizes that suit a number of GPUs. `check` and `fix` go by the same answers."""
 
 from torchmend.model.facts import Facts
 from torchmend.model.source import Chunks
 
 
 def cards_for(chunks: Chunks, facts: Facts) -> int:
-    """The cards that get a chunk: the listed ones, or all. If nothing says, as many as there are chunks."""
+    """The GPUs that get a chunk: the listed ones, or all. If nothing says, as many as there are chunks."""
     return min(filter(None, (chunks.devices, facts.card_count)), default=len(chunks.sizes))
 
 
 def fitted(chunks: Chunks, facts: Facts) -> tuple[int, ...]:
-    """Keeps each card's load, the first card's lighter one included, and gives none fewer than 2 samples.
+    """Keeps each GPU's load, the first GPU's lighter one included, and gives none fewer than 2 samples.
 
     A batch size that differs from the sum was set by the user, and is kept if the load allows it.
     """

@@ -37,7 +37,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Gpu:
-    """A card. `capability` is None when the tables do not know the name."""
+    """A GPU. `capability` is None when the tables do not know the name."""
 
     name: str
     capability: str | None = None
@@ -75,7 +75,7 @@ class Facts:
 
     @property
     def card_count(self) -> int | None:
-        """The cards to judge a repository by. Named ones are all that there are; none is as unknown."""
+        """The GPUs to judge a repository by. Named ones are all that there are; none is as unknown."""
         return self.gpu_count or (len(self.gpus) if self.firm("gpus", Trust.GIVEN) else None)
 
     @property

@@ -15,7 +15,7 @@ Problem = Literal["truncated", "corrupt", "unreadable", "missing"]
 
 
 class Card(Stored, frozen=True):
-    """A card as the driver describes it. None means that the driver did not say."""
+    """A GPU as the driver describes it. None means that the driver did not say."""
 
     gpu: Gpu
     memory_mib: int | None = None
@@ -31,9 +31,9 @@ class Selection(Stored, frozen=True):
     """What CUDA_VISIBLE_DEVICES leaves visible."""
 
     cards: tuple[int, ...] = ()  # positions in `Driver.cards`, once for each CUDA device
-    stopped_at: str | None = None  # the entry that names no card; CUDA ignores it and all after it
-    repeated: bool = False  # an entry occurs twice, which hides every card
-    certain: bool = True  # False when CUDA may number unlike cards in another order than the driver
+    stopped_at: str | None = None  # the entry that names no GPU; CUDA ignores it and all after it
+    repeated: bool = False  # an entry occurs twice, which hides every GPU
+    certain: bool = True  # False when CUDA may number unlike GPUs in another order than the driver
 
 
 class Driver(Stored, frozen=True):

@@ -107,7 +107,7 @@ class Plan:
     mmcv: str | None  # a requirement, because the package has had two names
     caps: tuple[str, ...]  # requirements such as numpy<2
     toolkit: str  # the CUDA toolkit that extensions must be built with
-    arch_list: str | None  # TORCH_CUDA_ARCH_LIST; None when no card is known
+    arch_list: str | None  # TORCH_CUDA_ARCH_LIST; None when no GPU is known
     installs: tuple[tuple[str, ...], ...]  # the arguments of each `pip install`, in order
     install: Install  # the same, with the making of a new environment if one is needed
     terminal: Terminal

@@ -1,4 +1,4 @@
-"""A rehearsal: its cards, how it ended, and its report."""
+"""A rehearsal: its GPUs, how it ended, and its report."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from torchmend.model.findings import Location, Report
 from torchmend.model.job import JobEvent
 from torchmend.model.text import Text
 
-# Of each card, for the CUDA context and the libraries' handles. An assumption, not a measurement.
+# Of each GPU, for the CUDA context and the libraries' handles. An assumption, not a measurement.
 ALLOWANCE = 512 << 20
 USES = ("parameters", "gradients", "optimizer", "activations")
 
@@ -51,7 +51,7 @@ class Ending(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """The tensor bytes on one card at its fullest, in the order of USES."""
+    """The tensor bytes on one GPU at its fullest, in the order of USES."""
 
     card: VirtualCard
     split: tuple[int, ...]
@@ -138,7 +138,7 @@ class RehearsalReport(Report):
     steps: int = 0  # that every rank made
     ran_to_end: bool = False  # the command ended by itself, and successfully
     tier: Literal["full", "reduced"] | None = None
-    peaks: tuple[Peak, ...] | None = None  # one for each card; None where memory was not counted
+    peaks: tuple[Peak, ...] | None = None  # one for each GPU; None where memory was not counted
     unfinished: str | None = None  # why nothing can be said of the rest of the run
     sandbox: Sandbox = "none"
     changes: tuple[Change, ...] = ()

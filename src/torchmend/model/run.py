@@ -94,11 +94,11 @@ class Ended(Stored, frozen=True):
 
 
 class Load(Stored, frozen=True):
-    """Of the cards that the job uses on one node, while it made steps."""
+    """Of the GPUs that the job uses on one node, while it made steps."""
 
     cards: int
     percent: float | None
-    used_mib: int  # at the peak, on the fullest card
+    used_mib: int  # at the peak, on the fullest GPU
     total_mib: int
 
 

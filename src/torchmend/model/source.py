@@ -13,7 +13,7 @@ from torchmend.model.silences import Silences
 from torchmend.model.span import Span, release
 from torchmend.model.text import Text
 
-# aside: in an example or a module's own demo. count: a number of cards, which programs often cap.
+# aside: in an example or a module's own demo. count: a number of GPUs, which programs often cap.
 Doubt = Literal["aside", "condition", "default", "count", "slurm", "unused"]
 
 
@@ -37,7 +37,7 @@ class ArchFlag(NamedTuple):
     sass: tuple[str, ...]
     ptx: tuple[str, ...]
     form: Literal["item", "string", "words", "entry"]  # in a Python list, alone, in a command, in the list
-    conditional: bool = False  # the script asks about versions, cards or variables first
+    conditional: bool = False  # the script asks about versions, GPUs or variables first
 
 
 class Targets(NamedTuple):
@@ -66,7 +66,7 @@ class EntryPoint(NamedTuple):
     name: str
     spot: Spot  # from its name to just after its opening brace
     tensor: str  # the parameter whose device the kernels need
-    checked_at: int | None  # just after the function's opening check that this tensor is on a card
+    checked_at: int | None  # just after the function's opening check that this tensor is on a GPU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,18 +132,18 @@ class Demand(NamedTuple):
 
 
 class DeviceUse(NamedTuple):
-    """A place that needs `cards` cards: the device number `cards - 1`, or that many processes."""
+    """A place that needs `cards` GPUs: the device number `cards - 1`, or that many processes."""
 
     spot: Spot
     cards: int
     kind: Literal["number", "processes", "selection"]  # selection: the first in CUDA_VISIBLE_DEVICES
     doubt: Doubt | None = None  # why a run may never come to it
     listed: tuple[int, ...] | None = None  # the file's own CUDA_VISIBLE_DEVICES
-    allocated: int | None = None  # the cards on each node that its Slurm options ask for
+    allocated: int | None = None  # the GPUs on each node that its Slurm options ask for
 
 
 class Chunks(NamedTuple):
-    """A batch that is cut into pieces of set sizes, one for each card."""
+    """A batch that is cut into pieces of set sizes, one for each GPU."""
 
     spot: Spot  # from the first size to the last
     sizes: tuple[int, ...]
@@ -154,7 +154,7 @@ class Chunks(NamedTuple):
 
 
 class TotalBatch(NamedTuple):
-    """A batch size that is shared out among the cards."""
+    """A batch size that is shared out among the GPUs."""
 
     spot: Spot
     size: int
@@ -163,16 +163,16 @@ class TotalBatch(NamedTuple):
 
 
 class Unplaced(NamedTuple):
-    """DistributedDataParallel in a program that never selects its process's card."""
+    """DistributedDataParallel in a program that never selects its process's GPU."""
 
     spot: Spot
-    bare: Spot | None  # the model's move to the current card, as in `.cuda()`
+    bare: Spot | None  # the model's move to the current GPU, as in `.cuda()`
     doubt: Doubt | None = None
-    uses_current: bool = True  # False if the program names the card wherever it uses one
+    uses_current: bool = True  # False if the program names the GPU wherever it uses one
 
 
 class Stray(NamedTuple):
-    """A program that imports an extension, and puts tensors on a card that is not the current one."""
+    """A program that imports an extension, and puts tensors on a GPU that is not the current one."""
 
     build: str  # its name
     spot: Spot

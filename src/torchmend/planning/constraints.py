@@ -42,7 +42,7 @@ class Request:
 
     @property
     def cards(self) -> dict[int, Gpu]:
-        """One card of each known architecture."""
+        """One GPU of each known architecture."""
         return {gpu.arch: gpu for gpu in self.facts.gpus if gpu.arch}
 
     @property
@@ -87,7 +87,7 @@ def verdict(build: Build, arch: int) -> Verdict:
 
 @cache
 def is_usable(build: Build, arch: int) -> bool:
-    """A build that lacks only run-time compilation or FFTs on this card is better than none."""
+    """A build that lacks only run-time compilation or FFTs on this GPU is better than none."""
     if numbers(build.cuda) < (11,) and code_fit(build.sass, (), arch) is not Fit.RUNS:
         return False  # PTX would carry torch's kernels, but the libraries linked beside them have none
     found = verdict(build, arch)
@@ -108,7 +108,7 @@ def _first_driver(arch: int) -> int:
 
 
 def _drivers(kit: Toolkit, request: Request) -> list[str]:
-    """The present driver if it will do, then the oldest that runs the toolkit, alone and on each card."""
+    """The present driver if it will do, then the oldest that runs the toolkit, alone and on each GPU."""
     present, system = driver_of(request.facts), request.facts.system
     floors = {"0", *(str(_first_driver(arch)) for arch in request.cards)}
     oldest = sorted({max(kit.min_driver(system), floor, key=numbers) for floor in floors}, key=numbers)

@@ -78,9 +78,9 @@ def _driver_change(candidate: Candidate, kept: Sequence[Constraint], present: st
     if last is None:
         return Text("upgrade the driver to {first} or later", first=candidate.driver)
     if numbers(present)[0] > last:
-        return Text("go back to driver branch {last}, the last for this card", last=last)
+        return Text("go back to driver branch {last}, the last for this GPU", last=last)
     return Text(
-        "upgrade the driver to {first} or later, but not past branch {last}, the last for this card",
+        "upgrade the driver to {first} or later, but not past branch {last}, the last for this GPU",
         first=candidate.driver,
         last=last,
     )

@@ -1,4 +1,4 @@
-"""Finds the build that suits the cards, the driver, the Python, the platform and the repository at once."""
+"""Finds the build that suits the GPUs, the driver, the Python, the platform and the repository at once."""
 
 from collections.abc import Iterator
 
@@ -63,7 +63,7 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         reason = Text("only to compile extensions; it must match torch's CUDA")
         choices.append(Choice("toolkit", build.cuda, reason))
     if arch_list:
-        reason = Text("the nearest targets to your cards that this toolkit and this torch both know")
+        reason = Text("the nearest targets to your GPUs that this toolkit and this torch both know")
         choices.append(Choice("TORCH_CUDA_ARCH_LIST", arch_list, reason))
     compiles = (project and project.cuda_source) or (mmcv and mmcv.from_source)
     edits = packages.required_fixes(candidate, project, mmcv)

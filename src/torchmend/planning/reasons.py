@@ -61,8 +61,8 @@ def _obstacle(request: Request, target: str, merit: Merit) -> str:
     if merit.has_mmcv > theirs.has_mmcv:
         return Text("{series} has no prebuilt mmcv that suits", series=series)
     if merit.runs_fully > theirs.runs_fully:
-        return Text("some operations of {series} fail on these cards", series=series)
-    return Text("the CUDA of {series} cannot compile for these cards", series=series)
+        return Text("some operations of {series} fail on these GPUs", series=series)
+    return Text("the CUDA of {series} cannot compile for these GPUs", series=series)
 
 
 def _newest_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
@@ -144,7 +144,7 @@ def choices(
 def _about_cards(request: Request, candidate: Candidate) -> Iterator[str]:
     build, bounds = candidate.build, request.project.bounds if request.project else ()
     if not request.facts.gpus:
-        yield Text("no card is known, so none was checked; name yours with `--gpu`")
+        yield Text("no GPU is known, so none was checked; name yours with `--gpu`")
     for name in dict.fromkeys(gpu.name for gpu in request.facts.gpus if not gpu.arch):
         yield Text(
             "the tables do not know the {card}, so it was not checked; give its architecture, as in "

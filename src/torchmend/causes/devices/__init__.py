@@ -1,1 +1,1 @@
-"""Faults in how the run uses its cards, and of the cards themselves."""
+"""Faults in how the run uses its GPUs, and of the GPUs themselves."""

@@ -81,7 +81,7 @@ class _Scene:
 
     @property
     def is_sure(self) -> bool:
-        """Whether the ranks do wait. A `backward` that uses the processor or a card may be a long one."""
+        """Whether the ranks do wait. A `backward` that uses the processor or a GPU may be a long one."""
         return not any(
             self.awaited(one) == "collective"
             or (

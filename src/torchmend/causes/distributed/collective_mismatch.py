@@ -31,7 +31,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is symptoms.PEER_LOST and not hit.near("nccl"):
         lead.doubt(Level.NONE)  # gloo and the store say this only of a process that has gone
     if hit.sign is symptoms.HANG:
-        lead.add(Clue.STRONG, Text("the run uses several cards"), hints.many_cards(case))
+        lead.add(Clue.STRONG, Text("the run uses several GPUs"), hints.many_cards(case))
     if lead.weight:
         lead.add(
             Clue.FAIR,

@@ -1,4 +1,4 @@
-"""Peer-to-peer transfers between cards fail or hang."""
+"""Peer-to-peer transfers between GPUs fail or hang."""
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
@@ -40,7 +40,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is symptoms.HANG:
         lead.add(
             Clue.STRONG,
-            Text("the run uses several cards"),
+            Text("the run uses several GPUs"),
             hints.many_cards(case) or case.first(hints.ONE_CARD_WORKS),
         )
         if not lead.weight:
@@ -51,17 +51,17 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         Clue.STRONG, Text("it works with peer-to-peer transfers turned off"), case.first(DISABLING_HELPS)
     )
     lead.add(Clue.SLIGHT, Text("NCCL chose peer-to-peer transfers"), case.first(OVER_P2P))
-    lead.add(Clue.SLIGHT, Text("the cards are fully busy while nothing advances"), case.first(SPINNING))
+    lead.add(Clue.SLIGHT, Text("the GPUs are fully busy while nothing advances"), case.first(SPINNING))
     if hints.many_nodes(case):
         lead.doubt(Level.OCCASIONAL)
 
 
 CAUSE = Cause(
     id="nccl-p2p",
-    title=Text("direct transfers between the cards fail or hang"),
+    title=Text("direct transfers between the GPUs fail or hang"),
     why=Text(
-        "the cards report that they can reach each other, but the board's IOMMU or ACS blocks it, or the "
-        "driver claims it wrongly for GeForce cards"
+        "the GPUs report that they can reach each other, but the board's IOMMU or ACS blocks it, or the "
+        "driver claims it wrongly for GeForce GPUs"
     ),
     seen=(
         "NCCL WARN Cuda failure 217 'peer access is not supported between these two devices'",
@@ -73,7 +73,7 @@ CAUSE = Cause(
         ),
         Help(Text("for good, update the driver, and have ACS or the IOMMU turned off in the firmware")),
     ),
-    check=Check(Text("to check, see which pairs of cards claim a direct link"), "nvidia-smi topo -p2p r"),
+    check=Check(Text("to check, see which pairs of GPUs claim a direct link"), "nvidia-smi topo -p2p r"),
     safety=Safety.SAFE,
     traits=Trait.OF_THE_LINK,
     look_alikes=("collective-mismatch", "nccl-network"),

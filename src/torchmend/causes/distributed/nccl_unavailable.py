@@ -21,7 +21,7 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                'pass `backend="gloo"` to `init_process_group`; for speed on several cards, use a CUDA '
+                'pass `backend="gloo"` to `init_process_group`; for speed on several GPUs, use a CUDA '
                 "build on Linux or in WSL"
             )
         ),

@@ -52,12 +52,12 @@ CAUSE = Cause(
         Help(
             Text(
                 "start it through the project's distributed script, or with `torchrun --nproc_per_node=1`, "
-                "even on one card"
+                "even on one GPU"
             )
         ),
         Help(
             Text(
-                "or, for one card, change `SyncBN` to `BN` in the config, and guard collectives with "
+                "or, for one GPU, change `SyncBN` to `BN` in the config, and guard collectives with "
                 "`dist.is_initialized()`"
             )
         ),

@@ -63,7 +63,7 @@ def rebuilding(machine: Machine, one: Extension) -> Iterator[Help]:
     if targets := arch_list(known_cards(machine), toolkit_of(machine.facts), machine.facts.torch):
         yield Help(
             Text(
-                "name the cards to compile for, and remove any `-gencode` or `-arch` flag from the build "
+                "name the GPUs to compile for, and remove any `-gencode` or `-arch` flag from the build "
                 "script"
             ),
             Setting({"TORCH_CUDA_ARCH_LIST": targets}),
@@ -72,7 +72,7 @@ def rebuilding(machine: Machine, one: Extension) -> Iterator[Help]:
     if one.place == "package":
         yield Help(
             Text(
-                "or, if `{package}` came as a wheel, install one made for this torch, CUDA and card",
+                "or, if `{package}` came as a wheel, install one made for this torch, CUDA and GPU",
                 package=one.package,
             )
         )

@@ -1,4 +1,4 @@
-"""The card against the torch build: what the causes for a too new and a too old card share."""
+"""The GPU against the torch build: what the causes for a too new and a too old GPU share."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from torchmend.model.findings import Check, Help
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
-# torch prints these at start-up for a card on either side of its range.
+# torch prints these at start-up for a GPU on either side of its range.
 UNSUPPORTED = Sign(
     Role.WARNING,
     r"is not compatible with the current pytorch installation",
@@ -20,7 +20,7 @@ UNSUPPORTED = Sign(
     r"does not include kernels for this gpu",
 )
 ASK_FOR_CARD = Check(
-    Text("the log does not name the card; find it with this, then run again with `--gpu NAME`"),
+    Text("the log does not name the GPU; find it with this, then run again with `--gpu NAME`"),
     "nvidia-smi --query-gpu=name,driver_version --format=csv",
 )
 NEWER_TOOLKIT = Text(
@@ -57,7 +57,7 @@ def cite_card(case: Case, lead: Lead, gpu: Gpu) -> None:
 
 
 def misfit(case: Case, lead: Lead, fit: Fit) -> tuple[Gpu, Verdict] | None:
-    """Raise the lead if some card has this `fit`, and rule it out if every card is known to lack it."""
+    """Raise the lead if some GPU has this `fit`, and rule it out if every GPU is known to lack it."""
     for gpu, verdict in case.verdicts.items():
         if verdict.fit is fit:
             cite_card(case, lead, gpu)

@@ -53,7 +53,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     elif not libraries.all_libraries()[row.package].can_be_pinned:
         yield Help(
             Text(
-                "to leave the code as it is, use {package} before {since}, if your card and other packages "
+                "to leave the code as it is, use {package} before {since}, if your GPU and other packages "
                 "allow it",
                 package=row.package,
                 since=row.removed,

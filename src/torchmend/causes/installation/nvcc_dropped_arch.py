@@ -36,7 +36,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if (needed or not case.verdicts) and (accepting := toolkits.compiling(arch)):
         yield Help(
             Text(
-                "to build for an sm_{arch} card, use CUDA toolkit {cuda} or earlier",
+                "to build for an sm_{arch} GPU, use CUDA toolkit {cuda} or earlier",
                 arch=arch,
                 cuda=accepting[-1].cuda,
             )
@@ -47,7 +47,7 @@ CAUSE = Cause(
     id="nvcc-dropped-arch",
     title=Text("the build asks for an architecture that nvcc has dropped"),
     why=Text(
-        "old build files list every card of their day, and nvcc stops at one that it has dropped: 2.x in "
+        "old build files list every GPU of their day, and nvcc stops at one that it has dropped: 2.x in "
         "CUDA 9, 3.0 in 11, 3.5 and 3.7 in 12, and all below 7.5 in 13"
     ),
     seen=(

@@ -42,9 +42,9 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
 
 CAUSE = Cause(
     id="nvcc-too-old-for-gpu",
-    title=Text("nvcc is older than the card that it must compile for"),
+    title=Text("nvcc is older than the GPU that it must compile for"),
     why=Text(
-        "torch asks nvcc for code for the card in the machine, and a toolkit knows only the cards released "
+        "torch asks nvcc for code for the GPU in the machine, and a toolkit knows only the GPUs released "
         "before it"
     ),
     seen=(

@@ -72,7 +72,7 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                "install the torch release that the project names, if it supports your card; otherwise port "
+                "install the torch release that the project names, if it supports your GPU; otherwise port "
                 "the failing line"
             )
         ),

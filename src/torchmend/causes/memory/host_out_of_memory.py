@@ -107,7 +107,7 @@ CAUSE = Cause(
         Help(Text("lower `num_workers`, and load data and weights piece by piece")),
         Help(Text("raise the memory limit of the job or the container, or add swap")),
     ),
-    wrong_fix=Text("this is not the GPU's memory, so a larger card will not help"),
+    wrong_fix=Text("this is not the GPU's memory, so a larger GPU will not help"),
     check=Check(
         Text("to check, watch the machine's memory during the run; on Linux, `dmesg` records each kill")
     ),

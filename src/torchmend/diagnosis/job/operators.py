@@ -23,7 +23,7 @@ def _says(call: Call, *signs: Sign) -> bool:
 
 def _on_other_card(call: Call) -> str:
     return Text(
-        "`{operator}` was given tensors on `cuda:{card}` while `cuda:{current}` was the current card",
+        "`{operator}` was given tensors on `cuda:{card}` while `cuda:{current}` was the current GPU",
         operator=call.data.operator,
         card=min(call.data.cards, default=0),
         current=call.data.current,
@@ -39,7 +39,7 @@ def operator_errors(call: Call, logged: Sequence[Finding], root: str | None) -> 
         error=shorten(data.error, 120),
     )
     if _says(call, symptoms.NO_KERNEL):
-        message: str = Text("`{library}` has no kernels for this card", library=data.library or data.operator)
+        message: str = Text("`{library}` has no kernels for this GPU", library=data.library or data.operator)
         # "invalid device function" also comes of an extension built with another CUDA than torch's.
         is_sure = "no kernel image" in data.error
         found = event_finding(extension_wrong_arch.CAUSE, [call.event], message, seen, root=root)
@@ -66,7 +66,7 @@ def operator_warnings(calls: Sequence[Call], root: str | None) -> list[Finding]:
     if elsewhere := [call for call in calls if call.event.kind == "operator-on-other-card"]:
         events, note = (
             [call.event for call in elsewhere],
-            Text("this is harmless if the extension switches cards itself"),
+            Text("this is harmless if the extension switches GPUs itself"),
         )
         found.append(
             event_finding(

@@ -80,9 +80,9 @@ def _figures(pace: Pace) -> Iterator[str]:
         yield Text("{percent}% of the time is spent waiting for data", percent=round(100 * pace.data_share))
     if load := pace.load:
         if load.percent is not None:
-            yield Text("the cards are busy {percent}% of the time", percent=round(load.percent))
+            yield Text("the GPUs are busy {percent}% of the time", percent=round(load.percent))
         yield Text(
-            "the fullest card has {spare} of its {total} MiB to spare",
+            "the fullest GPU has {spare} of its {total} MiB to spare",
             spare=load.total_mib - load.used_mib,
             total=load.total_mib,
         )
@@ -119,20 +119,20 @@ def _advice(pace: Pace, trainers: list[Process], facts: Facts) -> Iterator[str]:
     percent = load.percent if load else None
     if facts.gpus and not any(one.data.cuda for one in trainers):
         yield Text("this machine has a GPU, and the job has not started CUDA, so it trains on the CPU")
-    if percent is not None and percent >= _SATURATED:  # any wait for data then overlaps the card's work
+    if percent is not None and percent >= _SATURATED:  # any wait for data then overlaps the GPU's work
         yield Text(
-            "the card sets the pace, so more workers will not help; what can is fewer steps, mixed precision "
-            "or more cards"
+            "the GPU sets the pace, so more workers will not help; what can is fewer steps, mixed precision "
+            "or more GPUs"
         )
     elif share is not None and share >= _STARVED:
         yield _feeding(pace, share, trainers)
     elif load and percent is not None and percent < _SLACK and share is not None and share < _FED:
         yield Text(
-            "the card is mostly idle, and not for want of data: look for work on the CPU, and for `.item()` "
+            "the GPU is mostly idle, and not for want of data: look for work on the CPU, and for `.item()` "
             "or `.cpu()`, in each step"
         )
         if load.used_mib < load.total_mib / 2:
-            yield Text("the card has room for a batch twice as large, which changes results unless retuned")
+            yield Text("the GPU has room for a batch twice as large, which changes results unless retuned")
 
 
 def pace_notes(pace: Pace, run: Run, facts: Facts) -> list[str]:

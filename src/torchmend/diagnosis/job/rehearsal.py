@@ -1,4 +1,4 @@
-"""The verdict on a rehearsal: what failed, what could not be run, and how full the cards got."""
+"""The verdict on a rehearsal: what failed, what could not be run, and how full the GPUs got."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ _LIMITS = {
     "extension": Text("`{operator}` is compiled for CUDA and has no stand-in, so it cannot run here"),
     "kernel": Text("this torch has no CPU kernel for `{operator}` with these arguments"),
     "collective": Text("gloo, which stands in for NCCL, cannot do `{operator}`"),
-    "graph": Text("`{operator}` needs a real card"),
+    "graph": Text("`{operator}` needs a real GPU"),
     "host-memory": Text("this machine has too little memory for `{operator}`; try `--shapes-only`"),
     "upload": Text(
         "`{operator}` would change something on a server, and a rehearsal sends nothing of the kind"
@@ -276,7 +276,7 @@ class _Verdict:
             )
             yield Text(
                 "values were made up for `{operators}` ({places}), so branches and sizes that depend on them "
-                "may differ on a card",
+                "may differ on a GPU",
                 operators=listed("made-up", "operator"),
                 places=", ".join(list(places)[:5]),
             )

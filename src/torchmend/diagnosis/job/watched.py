@@ -39,7 +39,7 @@ def _diagnosed(run: Run, seen: Observations, guard: Guard) -> Report:
 
 
 def _stall_of_old_torch(run: Run, found: Sequence[Finding], check: Sequence[Finding]) -> list[Finding]:
-    """A torch that predates the card compiles its kernels at the first call: minutes of silence."""
+    """A torch that predates the GPU compiles its kernels at the first call: minutes of silence."""
     is_busy = any(one.data.busy > 0.5 or not one.event.frames for one in run.stalled)
     if not (found and found[0].cause == UNEXPLAINED and is_busy) or any(
         one.data.steps for one in run.stalled

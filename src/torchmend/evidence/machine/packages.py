@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,13 +30,10 @@ class Distribution(NamedTuple):
 
     def requirement_on(self, name: str) -> str | None:
         """Returns the versions of `name` that it asks for on every platform, such as `==2.1.0`."""
-        from packaging.requirements import InvalidRequirement, Requirement
-
-        for line in self.field("Requires-Dist"):
-            with suppress(InvalidRequirement):
-                if (wanted := Requirement(line)).name == name and wanted.specifier and not wanted.marker:
-                    return str(wanted.specifier)
-        return None
+        # Importing packaging's parser for this one line makes `check` 10% slower.
+        pattern = rf"{name} *\(?((?:[<>]|[=!~]=)[^;()]*)\)? *"
+        found = (re.fullmatch(pattern, line) for line in self.field("Requires-Dist"))
+        return next((match[1].replace(" ", "") for match in found if match), None)
 
     def editable_source(self) -> Path | None:
         """Returns the source folder of an editable install that is imported through a hook."""

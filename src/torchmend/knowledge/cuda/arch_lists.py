@@ -1,4 +1,4 @@
-"""What to compile an extension for: the nearest target to a card that both nvcc and torch take."""
+"""What to compile an extension for: the nearest target to a GPU that both nvcc and torch take."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,14 +16,14 @@ _ALWAYS_KNOWN = frozenset({35, 37, 50, 52, 60, 61, 70, 75})
 
 class Target(NamedTuple):
     arch: int
-    by_ptx: bool  # its machine code does not run on the card
+    by_ptx: bool  # its machine code does not run on the GPU
 
     def __str__(self) -> str:
         return capability_of(self.arch) + "+PTX" * self.by_ptx
 
 
 def _known_to(torch: str, card: int) -> set[int]:
-    """A build that the tables lack, such as NVIDIA's for a Jetson, is taken to know the rarer cards."""
+    """A build that the tables lack, such as NVIDIA's for a Jetson, is taken to know the rarer GPUs."""
     release = builds.of_release(torch)
     known = {one for one, first in _KNOWN_TO_TORCH.items() if numbers(torch) >= first} | _ALWAYS_KNOWN
     known |= {int(target) for build in release for target in build.sass if target.isdigit()}
@@ -31,7 +31,7 @@ def _known_to(torch: str, card: int) -> set[int]:
 
 
 def target_for(card: int, kit: Toolkit | None, torch: str | None) -> Target:
-    """An unknown nvcc or torch rules out nothing. No target helps a card that nvcc has dropped."""
+    """An unknown nvcc or torch rules out nothing. No target helps a GPU that nvcc has dropped."""
     if kit and card not in kit.archs and kit.has_dropped(card):
         return Target(card, False)
     known = set(kit.archs if kit else {card, *_KNOWN_TO_TORCH, *_ALWAYS_KNOWN})
@@ -43,7 +43,7 @@ def target_for(card: int, kit: Toolkit | None, torch: str | None) -> Target:
 
 
 def arch_list(cards: Iterable[int], kit: Toolkit | None, torch: str | None) -> str | None:
-    """The value of TORCH_CUDA_ARCH_LIST. None without a card."""
+    """The value of TORCH_CUDA_ARCH_LIST. None without a GPU."""
     targets = {one.arch: one for one in sorted(target_for(card, kit, torch) for card in cards)}
     return ";".join(map(str, targets.values())) or None
 

@@ -9,7 +9,7 @@ from torchmend.knowledge import table
 from torchmend.model.facts import Certainty, Facts, Gpu
 from torchmend.model.versions import capability_of
 
-# People mix up the brands ("gtx3090"), so only the model and its qualifiers identify a card.
+# People mix up the brands ("gtx3090"), so only the model and its qualifiers identify a GPU.
 _BRANDS = frozenset({"nvidia", "geforce", "tesla", "rtx", "gtx", "gt", "generation", "gpu", "edition"})
 # A name with one of these is another product than the same name without it.
 _QUALIFIERS = frozenset({"ti", "super", "ada", "blackwell", "pro"})
@@ -71,7 +71,7 @@ def _family(name: str) -> tuple[frozenset[str], list[Card]]:
 
 
 def identify(name: str) -> Gpu:
-    """The card that `name` means. Its capability is None if the name is unknown or ambiguous."""
+    """The GPU that `name` means. Its capability is None if the name is unknown or ambiguous."""
     name = " ".join(name.split())
     if match := re.fullmatch(r"(?:sm|compute)_?([1-9]\d{1,2})[af]?|([1-9]\d?)\.(\d)", name.lower(), re.ASCII):
         arch = int(match[1] or match[2] + match[3])
@@ -102,7 +102,7 @@ def machine_of(facts: Facts) -> str:
 
 
 def variants_of(name: str) -> list[Card]:
-    """The rows of the card and of its variants."""
+    """The rows of the GPU and of its variants."""
     return _family(name)[1]
 
 

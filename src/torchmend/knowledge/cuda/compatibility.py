@@ -1,4 +1,4 @@
-"""Can this code run on that card? The rules, with their known exceptions, written once."""
+"""Can this code run on that GPU? The rules, with their known exceptions, written once."""
 
 from collections.abc import Iterable, Sequence
 from enum import Enum
@@ -20,8 +20,8 @@ ORIN_DRIVER = 595
 class Fit(Enum):
     RUNS = "runs"
     PARTLY = "partly"  # ordinary kernels run, and the part that the quirk names does not
-    CARD_TOO_NEW = "card too new"
-    CARD_TOO_OLD = "card too old"
+    CARD_TOO_NEW = "GPU too new"
+    CARD_TOO_OLD = "GPU too old"
     UNKNOWN = "unknown"
 
 
@@ -80,7 +80,7 @@ def sass_runs(target: str, arch: int) -> bool:
 
 
 def ptx_runs(target: str, arch: int) -> bool:
-    """Plain PTX compiles for any later card. `a` and `f` targets reach no further than their SASS."""
+    """Plain PTX compiles for any later GPU. `a` and `f` targets reach no further than their SASS."""
     built, suffix = _split(target)
     return sass_runs(target, arch) if suffix else built <= arch
 
@@ -93,7 +93,7 @@ def code_fit(sass: Iterable[str], ptx: Iterable[str], arch: int) -> Fit:
     built = [_split(target)[0] for target in (*sass, *ptx)]
     if not built:
         return Fit.UNKNOWN
-    # A gap in the list is a card that was left out, unless it is a Jetson, which few builds ever had.
+    # A gap in the list is a GPU that was left out, unless it is a Jetson, which few builds ever had.
     skipped = arch < max(built) and arch < 80 and arch not in JETSON_ARCHS
     return Fit.CARD_TOO_OLD if arch < min(built) or skipped else Fit.CARD_TOO_NEW
 

@@ -1,4 +1,4 @@
-"""A build's architecture flags against nvcc and the cards. `check` and `fix` go by the same answers."""
+"""A build's architecture flags against nvcc and the GPUs. `check` and `fix` go by the same answers."""
 
 from collections.abc import Iterable
 
@@ -41,7 +41,7 @@ def covers(flags: Iterable[ArchFlag], arch: int) -> bool:
 
 
 def missed(targets: Targets, facts: Facts) -> list[Gpu]:
-    """One card of each architecture that gets no code, whichever of the script's branches run."""
+    """One GPU of each architecture that gets no code, whichever of the script's branches run."""
     if targets.open_ended or facts.other_backend:
         return []
     cards = {gpu.arch: gpu for gpu in facts.gpus if gpu.arch}

@@ -79,7 +79,7 @@ def driver_for(driver_cuda: str) -> str | None:
 
 
 def first_driver_branch(arch: int) -> int | None:
-    """A card needs a driver as new as the first toolkit that knows it, whatever CUDA a build uses."""
+    """A GPU needs a driver as new as the first toolkit that knows it, whatever CUDA a build uses."""
     return min((kit.driver_branch for kit in compiling(arch)), default=None)
 
 

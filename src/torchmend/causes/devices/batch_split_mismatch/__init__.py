@@ -1,4 +1,4 @@
-"""The batch does not divide as the cards need."""
+"""The batch does not divide as the GPUs need."""
 
 import re
 from collections.abc import Iterator
@@ -52,11 +52,11 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         if case.under(hit, r"self\.chunk_sizes|chunk_sizes=") and case.under(hit, "scatter", 2):
             lead.add(
                 Clue.DECISIVE,
-                Text("the error comes from scattering a batch in chunks of set sizes, one for each card"),
+                Text("the error comes from scattering a batch in chunks of set sizes, one for each GPU"),
                 hit,
             )
         elif case.under(hit, CHUNKED_SCATTER) and case.under(hit, "scatter", 2):
-            lead.add(Clue.STRONG, Text("the error comes from scattering a batch over the cards"), hit)
+            lead.add(Clue.STRONG, Text("the error comes from scattering a batch over the GPUs"), hit)
         lead.message = Text("`chunk_sizes` has more entries than there are GPUs")
     elif hit.sign is EMPTY_REPLICA:
         if _replica(hit):
@@ -70,12 +70,12 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         elif case.under(hit, "parallel_apply"):
             lead.add(Clue.STRONG, Text("the error comes from a replica of `DataParallel`"), hit)
         elif not hit.frames:  # with frames, a plain wrong call would show
-            lead.add(Clue.STRONG, Text("the run uses several cards"), hints.many_cards(case))
+            lead.add(Clue.STRONG, Text("the run uses several GPUs"), hints.many_cards(case))
             lead.weight = lead.weight or Level.OCCASIONAL
     elif hit.sign is WRONG_SHAPE:
         if hit.traceback and (hit.traceback.reraised_from or "").startswith("replica"):
             lead.add(Clue.FAIR, Text("the error comes from a replica of `DataParallel`"), hit)
-        lead.add(Clue.STRONG, Text("the same run works on one card"), case.first(hints.ONE_CARD_WORKS))
+        lead.add(Clue.STRONG, Text("the same run works on one GPU"), case.first(hints.ONE_CARD_WORKS))
     elif hit.sign is LATER_REPLICA:
         if hit.traceback and hit.traceback.kind and "caught" not in hit.traceback.quote.lower():
             lead.doubt(Level.NONE)  # the replica's own message is there, and says more
@@ -105,8 +105,8 @@ CAUSE = Cause(
     id="batch-split-mismatch",
     title=Text("the batch does not divide among the GPUs"),
     why=Text(
-        "batch and chunk sizes were chosen for the authors' number of cards; with another number, or in the "
-        "short last batch, a card gets one sample or none"
+        "batch and chunk sizes were chosen for the authors' number of GPUs; with another number, or in the "
+        "short last batch, a GPU gets one sample or none"
     ),
     seen=(
         "RuntimeError: Expected devices and chunk_sizes to be of same length, but got len(devices) = 2 and "

@@ -24,7 +24,7 @@ def _change(situation: Situation, chunks: Chunks) -> Change:
     lone = len(sizes) == 1 and line.rstrip().endswith("(") and not text[spot.end :].lstrip().startswith(",")
     splices = [Splice(spot.start, spot.end, listed + "," * lone)]
     if chunks.batch == sum(sizes):
-        risk = Text("each card's share changes, and with it batch normalisation's statistics")
+        risk = Text("each GPU's share changes, and with it batch normalisation's statistics")
     else:
         risk = Text(
             "the total batch goes from {old} to {new}, which changes training; rescale the learning rate",

@@ -80,7 +80,7 @@ def chunks_misfit(source: Source, facts: Facts) -> Iterator[Finding]:
 
 @rule("batches", turn=1)
 def uneven_batches(source: Source, facts: Facts) -> Iterator[Finding]:
-    """A warning, since the user may start fewer processes than there are cards."""
+    """A warning, since the user may start fewer processes than there are GPUs."""
     count = facts.card_count or 1
     groups: dict[bool, list[TotalBatch]] = defaultdict(list)
     for batch in source.batches:
@@ -98,9 +98,9 @@ def uneven_batches(source: Source, facts: Facts) -> Iterator[Finding]:
             cards_evidence(facts, count),
             severity="warning",
             confidence="likely" if exact else "possible",
-            notes=[Text("this matters when a run uses all the cards")],
+            notes=[Text("this matters when a run uses all the GPUs")],
             help=[
-                Help(Text("make the batch size a multiple of {count}, or use fewer cards", count=count)),
+                Help(Text("make the batch size a multiple of {count}, or use fewer GPUs", count=count)),
                 _RESCALE,
             ],
         )

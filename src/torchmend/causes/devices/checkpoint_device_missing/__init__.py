@@ -37,7 +37,7 @@ CAUSE = Cause(
     ),
     fix=(Help(Text('load it with `torch.load(path, map_location="cpu")`, and move the model afterwards')),),
     check=Check(
-        Text("to check, count the cards that torch sees"),
+        Text("to check, count the GPUs that torch sees"),
         Python("-c", "import torch; print(torch.cuda.device_count())"),
     ),
     safety=Safety.SAFE,

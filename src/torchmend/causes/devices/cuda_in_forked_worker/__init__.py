@@ -45,10 +45,10 @@ CAUSE = Cause(
         "you must use the 'spawn' start method",
     ),
     fix=(
-        Help(Text("keep the dataset on the CPU, and move each batch to the card in the training loop")),
+        Help(Text("keep the dataset on the CPU, and move each batch to the GPU in the training loop")),
         Help(
             Text(
-                'if the children need the card, call `torch.multiprocessing.set_start_method("spawn")` '
+                'if the children need the GPU, call `torch.multiprocessing.set_start_method("spawn")` '
                 'first under `if __name__ == "__main__":`'
             )
         ),

@@ -1,4 +1,4 @@
-"""A device number, or the number of ranks, exceeds the visible cards."""
+"""A device number, or the number of ranks, exceeds the visible GPUs."""
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
@@ -37,7 +37,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             lead.add(
                 Clue.FAIR,
                 Text(
-                    "`CUDA_VISIBLE_DEVICES` is {value}, which hides every card if it names none",
+                    "`CUDA_VISIBLE_DEVICES` is {value}, which hides every GPU if it names none",
                     value=facts.visible_devices,
                 ),
                 origin,
@@ -65,21 +65,21 @@ CAUSE = Cause(
     id="device-index-out-of-range",
     title=Text("the run asks for a GPU number that it cannot see"),
     why=Text(
-        "the code or the launcher assumes more cards than there are; and `CUDA_VISIBLE_DEVICES` renumbers "
-        "the cards that it lists from 0"
+        "the code or the launcher assumes more GPUs than there are; and `CUDA_VISIBLE_DEVICES` renumbers "
+        "the GPUs that it lists from 0"
     ),
     seen=("RuntimeError: CUDA error: invalid device ordinal", "AssertionError: Invalid device id"),
     fix=(
         Help(
             Text(
-                "set `--nproc_per_node`, `device_ids` and any `cuda:N` to fit the visible cards, counting "
+                "set `--nproc_per_node`, `device_ids` and any `cuda:N` to fit the visible GPUs, counting "
                 "from 0"
             )
         ),
         Help(Text("look for a line in the code that sets `CUDA_VISIBLE_DEVICES`: it overrides yours")),
     ),
     check=Check(
-        Text("to check, count the cards that torch sees"),
+        Text("to check, count the GPUs that torch sees"),
         Python("-c", "import torch; print(torch.cuda.device_count())"),
     ),
     safety=Safety.RESULTS,

@@ -19,17 +19,17 @@ def hidden(machine: Machine, case: Case) -> Iterator[Finding]:
     selection, value, usable = driver.selection, machine.facts.visible_devices, usable_gpus(driver)
     if not usable and any(card.mig_instances == 0 for card in driver.cards):
         return
-    # Ending the list with -1 is the usual way to hide cards on purpose.
+    # Ending the list with -1 is the usual way to hide GPUs on purpose.
     on_purpose = selection.stopped_at in ("", "-1")
     if selection.repeated:
-        message = Text("CUDA_VISIBLE_DEVICES names a card twice, which hides them all")
+        message = Text("CUDA_VISIBLE_DEVICES names a GPU twice, which hides them all")
     elif selection.stopped_at is None or (on_purpose and selection.cards):
         return
     elif on_purpose:
-        message = Text("CUDA_VISIBLE_DEVICES hides every card")
+        message = Text("CUDA_VISIBLE_DEVICES hides every GPU")
     else:
         message = Text(
-            "CUDA_VISIBLE_DEVICES names `{entry}`, which is not a card of this machine",
+            "CUDA_VISIBLE_DEVICES names `{entry}`, which is not a GPU of this machine",
             entry=selection.stopped_at,
         )
     numbers = ",".join(str(number) for number in range(usable))
@@ -38,7 +38,7 @@ def hidden(machine: Machine, case: Case) -> Iterator[Finding]:
         Evidence(Text("its value is `{value}`", value=value or '""'), "CUDA_VISIBLE_DEVICES"),
         Evidence(
             Text(
-                "usable cards: {count}; left visible: {visible}",
+                "usable GPUs: {count}; left visible: {visible}",
                 count=usable,
                 visible=len(selection.cards),
             ),
@@ -48,7 +48,7 @@ def hidden(machine: Machine, case: Case) -> Iterator[Finding]:
         severity="warning" if on_purpose or selection.cards else "error",
         help=[
             Help(
-                Text("name cards that exist, counting from 0"),
+                Text("name GPUs that exist, counting from 0"),
                 Setting({"CUDA_VISIBLE_DEVICES": numbers}),
             )
         ],

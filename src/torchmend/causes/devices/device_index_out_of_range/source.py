@@ -26,9 +26,9 @@ class _Limit(NamedTuple):
 
 
 def _limit(use: DeviceUse, facts: Facts) -> _Limit | None:
-    """The cards that a place can count on, if it needs more."""
+    """The GPUs that a place can count on, if it needs more."""
     count = facts.card_count
-    # A file's own CUDA_VISIBLE_DEVICES replaces the user's, which may hide cards that the file can have.
+    # A file's own CUDA_VISIBLE_DEVICES replaces the user's, which may hide GPUs that the file can have.
     installed = None if facts.visible_devices and facts.firm("visible_devices") else count
     own_doubt = None if use.doubt == "slurm" else use.doubt
     limits = []
@@ -38,14 +38,14 @@ def _limit(use: DeviceUse, facts: Facts) -> _Limit | None:
     if use.listed is not None:
         listed = ",".join(map(str, use.listed))
         said = Text(
-            "the file sets `CUDA_VISIBLE_DEVICES` to {value}, and cards are then counted from 0", value=listed
+            "the file sets `CUDA_VISIBLE_DEVICES` to {value}, and GPUs are then counted from 0", value=listed
         )
         limits.append(_Limit(len(use.listed), said, "", own_doubt))
     if use.listed is not None or use.kind == "selection":
         count = installed
     if count:
         seen = cards_evidence(facts, count)
-        # CUDA stops reading the list at the first card that is missing; if that is all, it has a finding.
+        # CUDA stops reading the list at the first GPU that is missing; if that is all, it has a finding.
         left = len(list(takewhile(count.__gt__, use.listed))) if use.listed else count
         limits += [_Limit(left, seen.text, seen.origin, use.doubt)] if left else []
     return next((limit for limit in limits if use.cards > limit.cards), None)
@@ -60,7 +60,7 @@ def _headline(use: DeviceUse, cards: int) -> Text:
         )
     if use.kind == "selection":
         return Text(
-            "`CUDA_VISIBLE_DEVICES` starts with card {number}, which does not exist, so it hides every card",
+            "`CUDA_VISIBLE_DEVICES` starts with GPU {number}, which does not exist, so it hides every GPU",
             number=use.cards - 1,
         )
     return Text(
@@ -73,9 +73,7 @@ def _advice(use: DeviceUse, cards: int) -> Iterator[Help]:
         yield Help(Text("lower the number to {count}", count=cards))
         yield Help(Text("fewer processes make a smaller total batch, so scale the learning rate with it"))
     elif use.kind == "selection":
-        yield Help(
-            Text("delete this setting, and choose the cards with `CUDA_VISIBLE_DEVICES` in your shell")
-        )
+        yield Help(Text("delete this setting, and choose the GPUs with `CUDA_VISIBLE_DEVICES` in your shell"))
     else:
         yield Help(Text("use device numbers from 0 to {last}", last=cards - 1))
 
@@ -102,7 +100,7 @@ def out_of_range(source: Source, facts: Facts) -> Iterator[Finding]:
 
 
 def _no_such_device(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
-    """A number that is too high fails where it is used. A list that hides every card gives other errors."""
+    """A number that is too high fails where it is used. A list that hides every GPU gives other errors."""
     if hit.sign is NO_SUCH_DEVICE and case.under(hit, "chunk_sizes") and repo.source.chunks:
         return
     faulty = {place: one for one in found_in(repo, lead) for place in (one.location, *one.related)}
@@ -126,7 +124,7 @@ def _no_such_device(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
             lead.remedy = found.help
         lead.add(
             Clue.FAIR,
-            Text("`{code}` needs more than one card", code=shorten(spot.line, 70)),
+            Text("`{code}` needs more than one GPU", code=shorten(spot.line, 70)),
             str(spot.location),
         )
 

@@ -72,7 +72,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
 
 CAUSE = Cause(
     id="gpu-busy",
-    title=Text("the card is held by another process"),
+    title=Text("the GPU is held by another process"),
     why=Text(
         "another job, a run of yours that never ended, or another rank that touched `cuda:0` has taken the "
         "GPU's memory; in exclusive mode, any one process shuts out the rest"
@@ -85,14 +85,14 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                "choose a free card with `CUDA_VISIBLE_DEVICES`, and call `torch.cuda.set_device` in each "
+                "choose a free GPU with `CUDA_VISIBLE_DEVICES`, and call `torch.cuda.set_device` in each "
                 "rank before any other CUDA call"
             )
         ),
         Help(Text("an administrator can allow sharing"), "sudo nvidia-smi --compute-mode=DEFAULT"),
     ),
     check=Check(
-        Text("to check, see each card's mode and what runs on it"),
+        Text("to check, see each GPU's mode and what runs on it"),
         "nvidia-smi --query --display=COMPUTE,PIDS",
     ),
     safety=Safety.SAFE,

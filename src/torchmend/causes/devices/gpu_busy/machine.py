@@ -24,7 +24,7 @@ def shut(machine: Machine, case: Case) -> Iterator[Finding]:
         else:
             continue
         mode = Help(
-            Text("use another card, or have an administrator change the mode"),
+            Text("use another GPU, or have an administrator change the mode"),
             f"sudo nvidia-smi -i {index} -c DEFAULT",
         )
         yield CAUSE.finding(message, confidence="likely", help=[mode])

@@ -1,4 +1,4 @@
-"""The card, its memory, its link or its power has failed."""
+"""The GPU, its memory, its link or its power has failed."""
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
@@ -42,9 +42,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 
 CAUSE = Cause(
     id="hardware-fault",
-    title=Text("the card or its connection has failed"),
+    title=Text("the GPU or its connection has failed"),
     why=Text(
-        "faulty memory, heat, a weak power supply or a bad riser stop a card under load, whatever the program"
+        "faulty memory, heat, a weak power supply or a bad riser stop a GPU under load, whatever the program"
     ),
     seen=(
         "RuntimeError: CUDA error: uncorrectable ECC error encountered",
@@ -53,7 +53,7 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                "run on another card, and report this one to the administrator; a restart often clears the "
+                "run on another GPU, and report this one to the administrator; a restart often clears the "
                 "state for a while"
             )
         ),

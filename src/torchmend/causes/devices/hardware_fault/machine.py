@@ -18,7 +18,7 @@ def failed(machine: Machine, case: Case) -> Iterator[Finding]:
     if lost := [index for index, card in enumerate(driver.cards) if card.lost]:
         message = Text("the driver has lost contact with GPU {index}", index=spans(lost))
         restart = Help(
-            Text("switch the machine off and on; if it recurs, check the card's power, cooling and seating")
+            Text("switch the machine off and on; if it recurs, check the GPU's power, cooling and seating")
         )
         yield CAUSE.finding(message, confidence="likely", help=[restart, KERNEL_LOG])
     for index in dict.fromkeys(driver.selection.cards):

@@ -37,17 +37,17 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.add(Clue.NONE, Text("the run uses a compiled extension"), case.first(hints.EXTENSION))
     other = case.first(hints.OTHER_CARD)
     if first := case.first(hints.FIRST_CARD_WORKS):
-        lead.add(Clue.STRONG, Text("the same run works on the first card"), first)
+        lead.add(Clue.STRONG, Text("the same run works on the first GPU"), first)
     elif one := case.first(hints.ONE_CARD_WORKS):
         # Much else changes with the number of GPUs, so this is strong only beside an extension's error.
         lead.weight = lead.weight if raised else max(lead.weight, Level.USUAL)
-        lead.add(Clue.STRONG if raised else Clue.SLIGHT, Text("the same run works on one card"), one)
+        lead.add(Clue.STRONG if raised else Clue.SLIGHT, Text("the same run works on one GPU"), one)
     elif other:
-        lead.add(Clue.STRONG, Text("the run uses a card other than the first"), other)
+        lead.add(Clue.STRONG, Text("the run uses a GPU other than the first"), other)
     elif case.facts.gpu_count == 1:
-        lead.rule_out(Text("a missing device guard, since there is one card"), case.facts.where("gpu_count"))
+        lead.rule_out(Text("a missing device guard, since there is one GPU"), case.facts.where("gpu_count"))
     else:
-        lead.add(Clue.SLIGHT, Text("the run uses several cards"), hints.many_cards(case))
+        lead.add(Clue.SLIGHT, Text("the run uses several GPUs"), hints.many_cards(case))
     if hit.sign is TRITON_POINTER and (first or other) and not hit.near("device_map|offload"):
         lead.weight = max(lead.weight, Level.LIKELY)
     if hit.sign in (symptoms.CUDNN_FAILED, symptoms.CUDNN_INTERNAL, symptoms.CUBLAS_FAILED) and not first:
@@ -56,11 +56,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 
 CAUSE = Cause(
     id="missing-device-guard",
-    title=Text(
-        "an extension launches its kernels on the current card, not on the card that holds its tensors"
-    ),
+    title=Text("an extension launches its kernels on the current GPU, not on the GPU that holds its tensors"),
     why=Text(
-        "torch's own operators switch to their input's card, but an extension or a Triton kernel does so "
+        "torch's own operators switch to their input's GPU, but an extension or a Triton kernel does so "
         "only if its author wrote a guard; without one it works on `cuda:0` and reads foreign memory "
         "elsewhere"
     ),
@@ -85,7 +83,7 @@ CAUSE = Cause(
     ),
     check=Check(
         Text(
-            "to check, run on the second card alone as `cuda:0`, with `CUDA_VISIBLE_DEVICES=1`; if that "
+            "to check, run on the second GPU alone as `cuda:0`, with `CUDA_VISIBLE_DEVICES=1`; if that "
             "works and `cuda:1` fails, the guard is missing"
         )
     ),

@@ -24,7 +24,7 @@ def _guard(situation: Situation, build: NativeBuild, entry: EntryPoint) -> Chang
     return Change(
         cause=CAUSE.id,
         location=entry.spot.location,
-        what=Text("select the input's card before launching kernels, then rebuild the extension"),
+        what=Text("select the input's GPU before launching kernels, then rebuild the extension"),
         splices=(splice,) if can_edit(situation, build, text) else (),
         needs=tuple(f"#include <{name}>" for name in ("ATen/DeviceGuard.h", *header)),
     )

@@ -6,7 +6,7 @@ from torchmend.model.text import Text
 
 def described(values: Values, gpus: Gpus) -> Said:
     message = Text(
-        "`{operator}` would launch on {current}, the current card, with tensors on {device}",
+        "`{operator}` would launch on {current}, the current GPU, with tensors on {device}",
         **{name: values[name] for name in ("operator", "current", "device")},
     )
     source = Text("the source of `{module}` launches kernels and selects no device", module=values["module"])

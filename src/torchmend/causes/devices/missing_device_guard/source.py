@@ -19,7 +19,7 @@ from torchmend.model.text import Text, some
 def lacks_guard(build: NativeBuild) -> Evidence:
     names = some([entry.name for entry in build.entries])
     text = Text(
-        "kernels are launched from {names}, and no file of `{name}` selects a card",
+        "kernels are launched from {names}, and no file of `{name}` selects a GPU",
         names=names,
         name=build.name,
     )
@@ -28,15 +28,15 @@ def lacks_guard(build: NativeBuild) -> Evidence:
 
 def strays_at(stray: Stray) -> Evidence:
     if stray.by_rank:
-        text = Text("each rank gets its own card, and nothing calls `torch.cuda.set_device`")
+        text = Text("each rank gets its own GPU, and nothing calls `torch.cuda.set_device`")
     else:
-        text = Text("tensors go to a card other than the first, and nothing calls `torch.cuda.set_device`")
+        text = Text("tensors go to a GPU other than the first, and nothing calls `torch.cuda.set_device`")
     return Evidence(text, str(stray.spot.location))
 
 
 @rule("launches")
 def missing_guards(source: Source, facts: Facts) -> Iterator[Finding]:
-    """With one card, the current card is always the right one."""
+    """With one GPU, the current GPU is always the right one."""
     count = facts.card_count
     unguarded = (one for one in source.builds if one.entries and not one.guarded and count != 1)
     for build in once_each(source, unguarded, lambda one: one.entries):
@@ -44,11 +44,11 @@ def missing_guards(source: Source, facts: Facts) -> Iterator[Finding]:
         evidence = [lacks_guard(build), *([strays_at(stray)] if stray else [])]
         harmless = Text(
             "this does no harm under `DataParallel`, or after `torch.cuda.set_device`; it does once a tensor "
-            "is on another card than the current one"
+            "is on another GPU than the current one"
         )
         found = CAUSE.finding(
             Text(
-                "`{name}` launches its kernels on the current card, not on its tensors' card", name=build.name
+                "`{name}` launches its kernels on the current GPU, not on its tensors' GPU", name=build.name
             ),
             *evidence,
             *([cards_evidence(facts, count)] if count else []),
@@ -74,7 +74,7 @@ def _missing_guard(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:
             lead.doubt(
                 Level.OCCASIONAL
             )  # one guard in its files counts for all, so this entry point may still lack one
-            lead.notes.append(Text("the source of `{name}` does select a card", name=call.build.name))
+            lead.notes.append(Text("the source of `{name}` does select a GPU", name=call.build.name))
         return
     builds = (
         [call.build]

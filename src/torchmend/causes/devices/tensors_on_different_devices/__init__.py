@@ -69,7 +69,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is MIXED and hit.traceback and (hit.traceback.reraised_from or "").startswith("replica"):
         lead.notes.append(
             Text(
-                "`DataParallel` copies only parameters and buffers to each card, not plain tensor "
+                "`DataParallel` copies only parameters and buffers to each GPU, not plain tensor "
                 "attributes or bound methods"
             )
         )
@@ -96,7 +96,7 @@ CAUSE = Cause(
             )
         ),
     ),
-    wrong_fix=Text("a bare `.cuda()` means the current card, and fails again on several"),
+    wrong_fix=Text("a bare `.cuda()` means the current GPU, and fails again on several"),
     check=Check(Text("to check, print the `.device` of each tensor in the failing line")),
     safety=Safety.SAFE,
     look_alikes=("dtype-mismatch", "missing-device-guard"),

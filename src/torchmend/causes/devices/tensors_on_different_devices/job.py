@@ -36,11 +36,11 @@ def described(values: Values, gpus: Gpus) -> Said:
             return Said(message, evidence, _WITHOUT_A_DEFAULT)
         step = Text('make the generator with `torch.Generator(device="{device}")`', device=values["wanted"])
     elif rule == "replicate":
-        message = Text("`DataParallel` needs the whole model on its first card")
+        message = Text("`DataParallel` needs the whole model on its first GPU")
         step = Text("move the model to `device_ids[0]` before its first call")
     elif rule == "nccl":
-        message = Text("`{operator}` needs a tensor on a card, and got one on the CPU", operator=operator)
-        step = Text("move the tensor, or the model, to this rank's card first")
+        message = Text("`{operator}` needs a tensor on a GPU, and got one on the CPU", operator=operator)
+        step = Text("move the tensor, or the model, to this rank's GPU first")
     else:
         message = Text(
             "`{operator}` needs a tensor on the CPU, and got one on {device}",

@@ -1,4 +1,4 @@
-"""bf16, FP8 or an attention kernel on a card too old for it."""
+"""bf16, FP8 or an attention kernel on a GPU too old for it."""
 
 from torchmend.causes import symptoms
 from torchmend.causes.case import Case
@@ -51,7 +51,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 
 CAUSE = Cause(
     id="unsupported-precision",
-    title=Text("the card is too old for this number format or attention kernel"),
+    title=Text("the GPU is too old for this number format or attention kernel"),
     why=Text(
         "bfloat16, TF32 and FlashAttention 2 need compute capability 8.0, and FP8 needs 8.9; a V100, a T4 "
         "and the RTX 20 series are below both"
@@ -68,9 +68,9 @@ CAUSE = Cause(
             )
         ),
     ),
-    wrong_fix=Text("no driver, toolkit or torch release adds this to the card"),
+    wrong_fix=Text("no driver, toolkit or torch release adds this to the GPU"),
     check=Check(
-        Text("to check, print the card's compute capability"),
+        Text("to check, print the GPU's compute capability"),
         Python("-c", "import torch; print(torch.cuda.get_device_capability())"),
     ),
     safety=Safety.RESULTS,

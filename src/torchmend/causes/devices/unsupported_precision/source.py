@@ -28,7 +28,7 @@ def flash_attention(source: Source, facts: Facts) -> Iterator[Finding]:
             severity="warning",
             confidence="possible",
             help=[
-                Help(Text("choose the project's `sdpa` or `eager` attention if it has one, or a newer card"))
+                Help(Text("choose the project's `sdpa` or `eager` attention if it has one, or a newer GPU"))
             ],
         )
         yield placed(found, [source.flash_attention])

@@ -1,4 +1,4 @@
-"""Two ranks share a card."""
+"""Two ranks share a GPU."""
 
 import re
 
@@ -22,8 +22,8 @@ CAUSE = Cause(
     id="duplicate-gpu-rank",
     title=Text("two ranks are on the same GPU"),
     why=Text(
-        "NCCL needs a card for each rank; without `set_device` every rank takes `cuda:0`, and with more "
-        "ranks than cards some must share"
+        "NCCL needs a GPU for each rank; without `set_device` every rank takes `cuda:0`, and with more "
+        "ranks than GPUs some must share"
     ),
     seen=(
         "ncclInvalidUsage: This usually reflects invalid usage of NCCL library.\nLast error:\nDuplicate GPU "
@@ -33,7 +33,7 @@ CAUSE = Cause(
         Help(
             Text(
                 'call `torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))` before the first collective, '
-                "and start no more processes than there are cards"
+                "and start no more processes than there are GPUs"
             )
         ),
     ),

@@ -19,14 +19,14 @@ def shared_cards(cluster: Cluster) -> Iterator[Finding]:
     if crowded := [group for group in users.values() if len(group) > 1]:
         first = crowded[0]
         message = Text(
-            "{ranks} share one card on {node}",
+            "{ranks} share one GPU on {node}",
             ranks=ranks_text(one.rank for one in first),
             node=first[0].host,
         )
         evidence = [
             Evidence(
                 Text(
-                    "rank {rank} takes card {card} of the {count} that it sees",
+                    "rank {rank} takes GPU {card} of the {count} that it sees",
                     rank=one.rank,
                     card=one.card,
                     count=one.cards,
@@ -36,7 +36,7 @@ def shared_cards(cluster: Cluster) -> Iterator[Finding]:
             for group in crowded
             for one in group
         ]
-        advice = Help(Text("start no more ranks on a node than it has cards, and let each rank see its own"))
+        advice = Help(Text("start no more ranks on a node than it has GPUs, and let each rank see its own"))
         yield of_ranks(
             CAUSE,
             message,

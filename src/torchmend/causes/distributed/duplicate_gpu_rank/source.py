@@ -35,7 +35,7 @@ def shared_card(source: Source, facts: Facts) -> Iterator[Finding]:
             groups[wrap.bare is not None, wrap.doubt].append(wrap)
     for (bare, doubt), wraps in groups.items():
         elsewhere = Text(
-            "a bare `.cuda()` and the collectives on objects use the current card, which is `cuda:0` in "
+            "a bare `.cuda()` and the collectives on objects use the current GPU, which is `cuda:0` in "
             "every process"
         )
         found = CAUSE.finding(

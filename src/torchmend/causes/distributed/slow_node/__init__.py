@@ -1,4 +1,4 @@
-"""One node's link or card is far slower than the others'."""
+"""One node's link or GPU is far slower than the others'."""
 
 from torchmend.causes.cause import Cause, Safety
 from torchmend.model.findings import Check, Help
@@ -9,7 +9,7 @@ CAUSE = Cause(
     title=Text("one node is far slower than the others"),
     why=Text(
         "every collective waits for its slowest rank, so a link that has fallen back to a lower speed, or a "
-        "card that is throttled or shared, slows the whole job"
+        "GPU that is throttled or shared, slows the whole job"
     ),
     seen=(),
     fix=(Help(Text("leave the node out, as with Slurm's `--exclude`, and tell its administrator")),),

@@ -25,7 +25,7 @@ def late_nodes(cluster: Cluster) -> Iterator[Finding]:
     ]
     if late:
         message = Text(
-            "{node} did not get torch and its card ready in time", node=listed(one.host for one in late)
+            "{node} did not get torch and its GPU ready in time", node=listed(one.host for one in late)
         )
         yield of_ranks(CAUSE, message, (one.rank for one in late), confidence="possible", help=[_MORE_TIME])
 
@@ -64,7 +64,7 @@ def slow_links(cluster: Cluster) -> Iterator[Finding]:
 
 @rule(turn=9)
 def slow_cards(cluster: Cluster) -> Iterator[Finding]:
-    """Only cards of one model are compared."""
+    """Only GPUs of one model are compared."""
     models: dict[str | None, list[float]] = {}
     for one in cluster.gathered.members:
         if one.matmul_seconds:
@@ -73,7 +73,7 @@ def slow_cards(cluster: Cluster) -> Iterator[Finding]:
     for one in cluster.gathered.members:
         if one.matmul_seconds and (ratio := one.matmul_seconds / usual[one.card_name]) > _SLOW_CARD:
             message = Text(
-                "the card of rank {rank} on {node} is {times} times as slow as the others of its model",
+                "the GPU of rank {rank} on {node} is {times} times as slow as the others of its model",
                 rank=one.rank,
                 node=one.host,
                 times=f"{ratio:.1f}",

@@ -53,7 +53,7 @@ def _without(flags: Sequence[ArchFlag], text: str) -> list[Splice]:
 
 
 def _retargeted(flag: ArchFlag, text: str, arch: int) -> Splice:
-    """The flag for `arch`, with PTX, which also serves every newer card."""
+    """The flag for `arch`, with PTX, which also serves every newer GPU."""
     old = text[flag.spot.start : flag.spot.end]
     if flag.form == "entry":
         new = f"{capability_of(arch)}+PTX"
@@ -99,7 +99,7 @@ def _cure(targets: Targets, situation: Situation, cause: str) -> tuple[Text, lis
     torch_can_choose = torch_can_choose and not any(flag.conditional for flag in flags)
     if torch_can_choose and (not kept or not all(covers(kept, arch) for arch in cards)):
         return Text(
-            "remove the architecture flags and rebuild: torch then compiles for the cards that it sees, "
+            "remove the architecture flags and rebuild: torch then compiles for the GPUs that it sees, "
             "or for `TORCH_CUDA_ARCH_LIST`"
         ), _without(flags, text)
     if cause == extension_wrong_arch.CAUSE.id:
@@ -107,7 +107,7 @@ def _cure(targets: Targets, situation: Situation, cause: str) -> tuple[Text, lis
         splice = _extended(flags, text, lacking) or _retargeted((bad or flags)[0], text, wanted[0])
         return Text("compile for {archs}", archs=", ".join(f"sm_{arch}" for arch in lacking)), [splice]
     if kit and any(kit.has_dropped(arch) for arch in cards):
-        return Text("build with an older CUDA toolkit: nvcc {nvcc} has dropped your card", nvcc=kit.cuda), []
+        return Text("build with an older CUDA toolkit: nvcc {nvcc} has dropped your GPU", nvcc=kit.cuda), []
     names = ", ".join(unknown_to(kit, bad) if kit else ())
     if kept and len({flag.form for flag in bad}) == 1 and all(_is_removable(flag, text) for flag in bad):
         return Text("remove {archs}, which nvcc refuses", archs=names), _without(bad, text)

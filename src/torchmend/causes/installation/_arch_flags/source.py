@@ -41,7 +41,7 @@ def refused_flags(source: Source, facts: Facts) -> Iterator[Finding]:
                 severity="error" if targets.needed and is_firm and not targets.optional else "warning",
                 confidence="confirmed" if facts.nvcc and kit.certainty > Certainty.RECALLED else "likely",
                 notes=[
-                    Text("nvcc stops at such a target, whichever card you have"),
+                    Text("nvcc stops at such a target, whichever GPU you have"),
                     *if_unneeded(targets),
                     *([OPTIONAL] if targets.optional else []),
                 ],

@@ -87,7 +87,7 @@ def _unknown_cards(machine: Machine, kit: Toolkit, said: Evidence) -> Iterator[F
         if not relative.by_ptx:
             command = Setting({"TORCH_CUDA_ARCH_LIST": str(relative)})
             help_.insert(
-                0, Help(Text("compile for sm_{arch}, which this card also runs", arch=relative.arch), command)
+                0, Help(Text("compile for sm_{arch}, which this GPU also runs", arch=relative.arch), command)
             )
         message = Text("nvcc {nvcc} does not know your {gpu}", nvcc=kit.cuda, gpu=gpu.name)
         yield nvcc_too_old_for_gpu.CAUSE.finding(

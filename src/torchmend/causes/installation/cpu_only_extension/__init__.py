@@ -47,7 +47,7 @@ CAUSE = Cause(
     id="cpu-only-extension",
     title=Text("an extension was built without CUDA"),
     why=Text(
-        "most `setup.py` files quietly build for the CPU when they find no nvcc or no card, as in `docker "
+        "most `setup.py` files quietly build for the CPU when they find no nvcc or no GPU, as in `docker "
         "build` or on a login node"
     ),
     seen=(

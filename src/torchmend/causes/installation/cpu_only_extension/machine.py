@@ -20,7 +20,7 @@ from torchmend.model.machine import Extension, Machine
 from torchmend.model.remedies import Setting
 from torchmend.model.text import Text
 
-# Their setup scripts fall back to a CPU build without a word when they find no toolkit or no card.
+# Their setup scripts fall back to a CPU build without a word when they find no toolkit or no GPU.
 _MEANT_FOR_GPUS = frozenset({"mmcv", "detectron2", "maskrcnn_benchmark", "pytorch3d"})
 
 

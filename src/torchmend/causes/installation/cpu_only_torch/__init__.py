@@ -68,7 +68,7 @@ CAUSE = Cause(
     ),
     fix=(
         Help(Text("uninstall torch, and install a CUDA build from PyTorch's own index")),
-        Help(Text('with no NVIDIA card, change `.cuda()` and `"cuda"` in the code to the CPU')),
+        Help(Text('with no NVIDIA GPU, change `.cuda()` and `"cuda"` in the code to the CPU')),
     ),
     wrong_fix=Text("installing the CUDA toolkit does not add CUDA to a CPU build of torch"),
     check=install.KERNEL_RUNS,

@@ -70,7 +70,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
-                "a container's `cuda-compat` libraries cause this on GeForce cards; so does a driver update "
+                "a container's `cuda-compat` libraries cause this on GeForce GPUs; so does a driver update "
                 "with no restart"
             )
         )
@@ -83,7 +83,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     if kit and ceilings and not kit.runs_on(str(min(ceilings)), facts.system):
         yield Help(
             Text(
-                "no driver after branch {branch} supports this card, so torch must change",
+                "no driver after branch {branch} supports this GPU, so torch must change",
                 branch=min(ceilings),
             )
         )

@@ -18,12 +18,12 @@ from torchmend.model.versions import numbers
 @rule("driver", turn=1)
 def too_old(machine: Machine, case: Case) -> Iterator[Finding]:
     if in_scope(machine) and (lead := CAUSE.inspected(case)):
-        # NVIDIA's forward-compatibility package brings a newer libcuda, for data-centre cards only.
+        # NVIDIA's forward-compatibility package brings a newer libcuda, for data-centre GPUs only.
         probed = None if machine.facts.firm("driver", Trust.GIVEN) else machine.torch
         compat = probed.compat_driver if probed else None
         if compat:
             lead.cite(
-                Text("a forward-compatibility libcuda is in reach, which serves data-centre cards"), compat
+                Text("a forward-compatibility libcuda is in reach, which serves data-centre GPUs"), compat
             )
         yield lead.finding(case, "possible" if compat else "confirmed", "warning" if compat else "error")
     else:
@@ -31,7 +31,7 @@ def too_old(machine: Machine, case: Case) -> Iterator[Finding]:
 
 
 def _driver_before_card(machine: Machine) -> Iterator[Finding]:
-    """A driver that lists a card knows it, so this needs one of the two to have been given."""
+    """A driver that lists a GPU knows it, so this needs one of the two to have been given."""
     facts = machine.facts
     if not facts.driver or not (cards_given(machine) or facts.firm("driver", Trust.GIVEN)):
         return

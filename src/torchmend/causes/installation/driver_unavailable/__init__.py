@@ -95,7 +95,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("reinstalling torch or the CUDA toolkit will not help while `nvidia-smi` fails"),
-    check=Check(Text("to check, this should list the cards"), "nvidia-smi -L"),
+    check=Check(Text("to check, this should list the GPUs"), "nvidia-smi -L"),
     safety=Safety.MACHINE,
     traits=Trait.OF_THE_HOST,
     look_alikes=("driver-too-old", "cpu-only-torch", "device-index-out-of-range", "hardware-fault"),

@@ -16,9 +16,9 @@ TROUBLE = {
     "mismatch": Text("the driver's libraries and its kernel module are of different versions"),
     "not-loaded": Text("the driver is installed, but not loaded"),
     "denied": Text("this account or container is not allowed to use the driver"),
-    "no-cards": Text("the driver finds no card"),
-    "absent": Text("this machine has an NVIDIA card, but no driver is in reach"),
-    "failed": Text("the driver could not be asked about the cards"),
+    "no-cards": Text("the driver finds no GPU"),
+    "absent": Text("this machine has an NVIDIA GPU, but no driver is in reach"),
+    "failed": Text("the driver could not be asked about the GPUs"),
 }
 
 
@@ -36,7 +36,7 @@ def trouble(machine: Machine, case: Case) -> Iterator[Finding]:
     elif driver.message:
         evidence.append(Evidence(Text("`{words}`", words=driver.message), driver.source))
     if host.pci_cards is not None and not host.wsl and driver.state in ("absent", "not-loaded", "no-cards"):
-        evidence.append(Evidence(Text("NVIDIA cards on the PCI bus: {count}", count=host.pci_cards), PROBED))
+        evidence.append(Evidence(Text("NVIDIA GPUs on the PCI bus: {count}", count=host.pci_cards), PROBED))
     needed = machine.facts.torch_backend != "cpu" and driver.state != "failed"
     yield CAUSE.finding(
         TROUBLE[driver.state],
@@ -52,7 +52,7 @@ def _driver_help(machine: Machine, driver: Driver) -> Iterator[Help]:
     if driver.state == "hung":
         yield Help(
             Text(
-                "if the machine is only slow to wake its cards, set `TORCHMEND_DRIVER_TIMEOUT` to more "
+                "if the machine is only slow to wake its GPUs, set `TORCHMEND_DRIVER_TIMEOUT` to more "
                 "seconds; otherwise it needs a reboot"
             )
         )

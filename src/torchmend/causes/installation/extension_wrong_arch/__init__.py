@@ -1,4 +1,4 @@
-"""A compiled extension, or another wheel, has no code for the card."""
+"""A compiled extension, or another wheel, has no code for the GPU."""
 
 from collections.abc import Iterator
 
@@ -63,7 +63,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         _card_fit.cite_card(case, lead, gpu)
         lead.add(
             Clue.STRONG,
-            Text("{torch} itself has code for the card", torch=_card_fit.torch_name(case)),
+            Text("{torch} itself has code for the GPU", torch=_card_fit.torch_name(case)),
             _card_fit.torch_origin(case),
         )
         lead.message = Text("a compiled extension has no kernels for your {gpu}", gpu=gpu.name)
@@ -76,7 +76,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
     cards = [gpu.arch for gpu in case.verdicts if gpu.arch]
     if targets := arch_list(cards, toolkit_of(case.facts), case.facts.torch):
         variable = Setting({"TORCH_CUDA_ARCH_LIST": targets})
-        yield Help(Text("name your cards for the build"), variable)
+        yield Help(Text("name your GPUs for the build"), variable)
     else:
         yield _card_fit.ASK_FOR_CARD
     yield install.REBUILD
@@ -84,10 +84,10 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
 
 CAUSE = Cause(
     id="extension-wrong-arch",
-    title=Text("a compiled extension has no kernels for the card"),
+    title=Text("a compiled extension has no kernels for the GPU"),
     why=Text(
         "each binary holds its own GPU code, so an extension built on another machine, or with a fixed "
-        "`-arch` flag, can miss a card that torch itself runs on"
+        "`-arch` flag, can miss a GPU that torch itself runs on"
     ),
     seen=(
         "error in ms_deformable_im2col_cuda: no kernel image is available for execution on the device",

@@ -26,7 +26,7 @@ def _wrong_targets(machine: Machine, one: Extension) -> Iterator[Finding]:
     for arch, gpu in known_cards(machine).items():
         if not code.targets or runs(code.targets, arch):
             continue
-        # A wheel made for many cards keeps some libraries for the newer ones, and chooses as it runs.
+        # A wheel made for many GPUs keeps some libraries for the newer ones, and chooses as it runs.
         if one.place == "package" and any(
             len(other.code.targets) > 2 and runs(other.code.targets, arch) for other in siblings(machine, one)
         ):

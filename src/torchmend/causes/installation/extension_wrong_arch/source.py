@@ -31,7 +31,7 @@ def compiled_for(targets: Targets) -> Evidence:
     else:
         oldest = "sm_" + min(ptx, key=lambda one: int(one.rstrip("af")))
         text = Text(
-            "`{name}` is compiled for {targets}, with PTX for cards from {oldest} on",
+            "`{name}` is compiled for {targets}, with PTX for GPUs from {oldest} on",
             name=targets.name,
             targets=sass or oldest,
             oldest=oldest,
@@ -72,7 +72,7 @@ def missed_cards(source: Source, facts: Facts) -> Iterator[Finding]:
         yield placed(found, [flag.spot for flag in targets.flags])
 
 
-_USUAL_ARCHS = (61, 70, 75, 80, 86, 89, 90, 120)  # stand in for a card that the log does not name
+_USUAL_ARCHS = (61, 70, 75, 80, 86, 89, 90, 120)  # stand in for a GPU that the log does not name
 
 
 def _fixed_targets(
@@ -104,7 +104,7 @@ def _fixed_targets(
         return
     suspect = suspects[0]
     count(lead, Clue.FAIR if build or known else Clue.SLIGHT, compiled_for(suspect))
-    lead.message = Text("`{name}` is built for fixed architectures, and not for your card", name=suspect.name)
+    lead.message = Text("`{name}` is built for fixed architectures, and not for your GPU", name=suspect.name)
     lead.notes += overriding(suspect)
     if found := next((one for one in found_in(repo, lead) if one.location == lead.places[0]), None):
         adopt(lead, found, Clue.NONE)

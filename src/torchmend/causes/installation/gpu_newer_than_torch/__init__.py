@@ -1,4 +1,4 @@
-"""The torch build, or a library inside it, predates the card."""
+"""The torch build, or a library inside it, predates the GPU."""
 
 from torchmend.causes import hints, install, symptoms
 from torchmend.causes.case import Case
@@ -29,12 +29,12 @@ _LIBRARIES = (
     symptoms.INVALID_ARGUMENT,
 )
 _QUIRKS = {
-    "libraries": (_LIBRARIES, Text("the cuDNN and cuBLAS of {torch} are known to fail on this card")),
+    "libraries": (_LIBRARIES, Text("the cuDNN and cuBLAS of {torch} are known to fail on this GPU")),
     "nvrtc": (
         (NVRTC,),
-        Text("{torch} runs its ready kernels on this card, but cannot compile new ones for it"),
+        Text("{torch} runs its ready kernels on this GPU, but cannot compile new ones for it"),
     ),
-    "cufft": ((symptoms.CUFFT_FAILED,), Text("the cuFFT of {torch} is known to fail on this card")),
+    "cufft": ((symptoms.CUFFT_FAILED,), Text("the cuFFT of {torch} is known to fail on this GPU")),
 }
 
 
@@ -47,7 +47,7 @@ def inspect(case: Case, lead: Lead) -> None:
             lead.notes.append(
                 Text(
                     "simple operations may work after a long stall, but its cuDNN and cuBLAS have no code "
-                    "for the card"
+                    "for the GPU"
                 )
             )
 
@@ -65,7 +65,7 @@ def _weigh_quirks(case: Case, hit: Hit, lead: Lead) -> bool:
 
 
 def _weigh_by_age(case: Case, hit: Hit, lead: Lead) -> None:
-    """With half of the facts: a new card, or an old torch, makes the pair likelier to clash."""
+    """With half of the facts: a new GPU, or an old torch, makes the pair likelier to clash."""
     facts = case.facts
     if case.verdicts:
         gpu = max(case.verdicts, key=lambda gpu: gpu.arch or 0)
@@ -79,7 +79,7 @@ def _weigh_by_age(case: Case, hit: Hit, lead: Lead) -> None:
             lead.add(Clue.FAIR if arch >= 100 else Clue.SLIGHT, text, facts.where("gpus"))
     elif (known := builds.matching(facts)) and all(numbers(build.cuda) < (11,) for build in known):
         text = Text(
-            "{torch} predates every card from the RTX 30 series and the A100 on",
+            "{torch} predates every GPU from the RTX 30 series and the A100 on",
             torch=_card_fit.torch_name(case),
         )
         lead.add(Clue.FAIR, text, _card_fit.torch_origin(case))
@@ -115,10 +115,10 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 
 CAUSE = Cause(
     id="gpu-newer-than-torch",
-    title=Text("this torch build is older than the card"),
+    title=Text("this torch build is older than the GPU"),
     why=Text(
-        "a torch build holds machine code for the cards of its day, and so do the cuDNN, cuBLAS and cuFFT "
-        "inside it; on a later card it fails at the first kernel, or stalls for minutes and fails in a "
+        "a torch build holds machine code for the GPUs of its day, and so do the cuDNN, cuBLAS and cuFFT "
+        "inside it; on a later GPU it fails at the first kernel, or stalls for minutes and fails in a "
         "library"
     ),
     seen=(
@@ -133,7 +133,7 @@ CAUSE = Cause(
     fix=(
         Help(
             Text(
-                "install a torch built for a CUDA that knows the card: at least 11.1 for the RTX 30 series, "
+                "install a torch built for a CUDA that knows the GPU: at least 11.1 for the RTX 30 series, "
                 "11.8 for "
                 "the RTX 40 series and the H100, 12.8 for the RTX 50 series"
             )

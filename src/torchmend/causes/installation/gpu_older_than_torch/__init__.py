@@ -1,4 +1,4 @@
-"""The torch build has dropped the card's generation."""
+"""The torch build has dropped the GPU's generation."""
 
 from torchmend.causes import install, symptoms
 from torchmend.causes.case import Case
@@ -61,9 +61,9 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
 
 CAUSE = Cause(
     id="gpu-older-than-torch",
-    title=Text("this torch build has dropped the card's generation"),
+    title=Text("this torch build has dropped the GPU's generation"),
     why=Text(
-        "builds leave out old cards to stay small: PyPI's dropped compute capability 3.5 after torch 1.3.0, "
+        "builds leave out old GPUs to stay small: PyPI's dropped compute capability 3.5 after torch 1.3.0, "
         "5.x and 6.x at 2.8, and 7.0 at 2.11; a build for an older CUDA often keeps them"
     ),
     seen=(

@@ -1,4 +1,4 @@
-"""The card's memory is exhausted, whichever library says so."""
+"""The GPU's memory is exhausted, whichever library says so."""
 
 from torchmend.causes import hints, symptoms
 from torchmend.causes.case import Case
@@ -48,7 +48,7 @@ def figures_in(case: Case, hit: Hit) -> Figures:
 
 
 def asks_too_much(hit: Hit) -> bool:
-    """Whether one request exceeds the card, or any card when the message does not give its size."""
+    """Whether one request exceeds the GPU, or any GPU when the message does not give its size."""
     figures = figures_of(hit)
     return (figures.asked or 0) > (figures.total or 200)
 
@@ -68,7 +68,7 @@ def _account(case: Case, hit: Hit, lead: Lead) -> None:
         lead.doubt(Level.LIKELY)
         lead.notes.append(
             Text(
-                "this one request is larger than the whole card, so look for a wrong shape or an accidental "
+                "this one request is larger than the whole GPU, so look for a wrong shape or an accidental "
                 "broadcast"
             )
         )
@@ -125,7 +125,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
             lead.weight = max(lead.weight, Level.LIKELY)
         if lead.weight >= Level.USUAL:
             lead.notes.append(
-                Text("libraries allocate outside torch, and report a full card in their own words")
+                Text("libraries allocate outside torch, and report a full GPU in their own words")
             )
 
 
@@ -151,11 +151,11 @@ CAUSE = Cause(
         Help(Text("evaluate under `torch.no_grad()`, and keep running totals with `loss.item()`")),
     ),
     wrong_fix=Text(
-        "`torch.cuda.empty_cache()` frees nothing that is in use, and a second card does not add to the "
+        "`torch.cuda.empty_cache()` frees nothing that is in use, and a second GPU does not add to the "
         "first one's memory"
     ),
     check=Check(
-        Text("to check, watch the card's memory while the run starts"),
+        Text("to check, watch the GPU's memory while the run starts"),
         "nvidia-smi --query-gpu=index,memory.used,memory.total --format=csv --loop=1",
     ),
     safety=Safety.RESULTS,

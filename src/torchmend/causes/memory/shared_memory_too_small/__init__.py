@@ -71,7 +71,7 @@ CAUSE = Cause(
                 "`emptyDir` with `medium: Memory` at `/dev/shm`"
             )
         ),
-        Help(Text("if you cannot, set `num_workers=0`, and `NCCL_SHM_DISABLE=1` for several cards")),
+        Help(Text("if you cannot, set `num_workers=0`, and `NCCL_SHM_DISABLE=1` for several GPUs")),
     ),
     check=Check(Text("to check, see its size"), "df -h /dev/shm"),
     safety=Safety.SAFE,
