@@ -33,7 +33,8 @@ def test_page_is_whole(cause):
     assert not cause.title.endswith(".")
 
 
-def test_ids_are_unique():
+def test_each_id_is_unique_and_names_its_module():
+    assert all(catalogue.cause(id_) is cause for id_, cause in CAUSES.items())
     assert len(CAUSES) == sum(len(catalogue.of_family(family)) for family in catalogue.FAMILIES)
 
 

@@ -1,4 +1,4 @@
-"""Finds the logs of each cause. Every `tests/causes/ID/*.toml` holds `[[log]]` and `[[look_alike]]` tables.
+"""Finds the logs of each cause. Every `tests/causes/ID/*.toml` has tables of the three kinds below.
 
 Run as a script, this lists the wordings that no fixture matches.
 """
@@ -31,6 +31,7 @@ class Log(Fixture, kw_only=True):
     severity: str = "error"
     confidence: str | None = None
     rival: bool = False  # the log cannot tell, so it is enough that the cause is among those named
+    beside: bool = False  # it is a finding of its own, after the first
 
 
 class LookAlike(Fixture, kw_only=True):
@@ -39,9 +40,22 @@ class LookAlike(Fixture, kw_only=True):
     cause: str | None = None  # the first error; none if the log shows no failure
 
 
+class Repository(msgspec.Struct, forbid_unknown_fields=True):
+    """A script in which `check` finds the folder's cause, or must not."""
+
+    name: str
+    script: str
+    system: str = "linux"
+    gpus: list[str] = []
+    line: int | None = None  # none if the script is sound
+    severity: str = "error"
+    fixed: str | None = None  # the script after `fix --unsafe`
+
+
 class Table(msgspec.Struct, forbid_unknown_fields=True):
     log: list[Log] = []
     look_alike: list[LookAlike] = []
+    repository: list[Repository] = []
 
 
 def discover():
@@ -52,13 +66,14 @@ def discover():
             if fixture.file:
                 fixture.text = gzip.decompress(path.with_name(fixture.file).read_bytes()).decode()
             yield path.parent.name, fixture
+        yield from ((path.parent.name, fixture) for fixture in table.repository)
 
 
 def unmatched_wordings(fixtures):
     signs = catalogue.all_signs()
     left = {sign: set(sign.wordings) for sign in signs}
     examples = [one.log for change in libraries.all_changes() for one in change.examples]
-    for log in (*examples, *(fixture.text for _, fixture in fixtures)):
+    for log in (*examples, *(fixture.text for _, fixture in fixtures if isinstance(fixture, Fixture))):
         for hit in reader.read([sources.from_text(log, "log")], signs, lambda _: None).hits:
             text = hit.matched + hit.after
             matches = ((one, folded_pattern(one).search(text)) for one in left[hit.sign])

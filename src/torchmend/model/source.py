@@ -3,7 +3,7 @@
 Paths are relative to the repository. Offsets count characters in a file's text with plain line feeds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -28,6 +28,18 @@ class Splice(NamedTuple):
     start: int
     end: int
     text: str
+
+
+class Argument(NamedTuple):
+    spot: Spot
+    string: str | None  # its value, if it is a string literal
+
+
+class CallSite(NamedTuple):
+    function: str  # the dotted name, whatever it is called in the file
+    spot: Spot
+    arguments: Mapping[int | str, Argument]  # by position and by keyword
+    is_certain: bool  # the program reaches it, and no test or handler stands around it
 
 
 class ArchFlag(NamedTuple):
@@ -209,5 +221,6 @@ class Source:
     batches: tuple[TotalBatch, ...] = ()
     unplaced: tuple[Unplaced, ...] = ()
     strays: tuple[Stray, ...] = ()
+    calls: Callable[..., Iterable[CallSite]] = lambda *_: ()  # finds the calls of these dotted names
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

@@ -108,7 +108,7 @@ NOISE = (
 # Words with which a program says that it does without. An error may give the same as advice.
 DOES_WITHOUT = (
     r"(?:proceed|process|continu)(?:e|ing) without|\b(?:using|uses|will use|used)\b.*\binstead\b",
-    r"\bdefault(?:ing|s)? to",
+    r"\bdefault(?:ing|s)? to|, (?:accepting|allowing|assuming|keeping) ",
     r"^\W*(?:note|info|debug|hint|tip)\b|, so \w.* (?:is|are|will be) used",
     r"the default|from scratch|\bignored?\b|\boptional\b|\bdisabl(?:ed|ing)\b|\bdeprecated\b",
     r"this is (?:not )?expected",

@@ -1,7 +1,10 @@
 """Reads a repository's source into one `Source`. Nothing in it is imported or run."""
 
+from functools import partial
+
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
+from torchmend.evidence.repo.call_sites import call_sites
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
@@ -39,6 +42,7 @@ def source_of(texts: Texts) -> Source:
         batches=tuple(batches.total_batches(texts)),
         unplaced=tuple(unplaced),
         strays=tuple(placement.strays(builds, unplaced, uses)),
+        calls=partial(call_sites, texts, around),
         # These three come last: they cover whatever the readers above have loaded.
         files_read=len(texts.loaded()),
         silences=in_comments(texts.loaded()),
