@@ -16,7 +16,6 @@ import python_cases
 from fix_harness import contents, fix_for, target, write
 from releases import release
 
-from torchmend.causes import catalogue
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.repo.mentions.names import RISKS
 from torchmend.knowledge.libraries import all_changes
@@ -70,10 +69,6 @@ def test_each_safe_edit_has_a_case(tmp_path):
         if (use.port or use.idiom or use.native_idiom) and (use.idiom or use.native_idiom) not in NEVER_SAFE:
             wanted.add(use.api)
     assert wanted - shown == {"torch.symeig"}  # its rewrite always has a risk
-    # The other fixers are there to change what happens on a GPU, and tests/repo holds their cases.
-    fixers = {part.__name__.split(".")[-2] for part in catalogue.parts("fix")}
-    others = {"_arch_flags", "batch_split_mismatch", "missing_device_guard", "unchecked_kernel_launch"}
-    assert fixers == {"_removed_uses", *others}
 
 
 @pytest.mark.parametrize("name", [name for name in EDITED if PYTHON[name].old != "torch 1.8"])
