@@ -44,7 +44,6 @@ def test_nothing_is_listed_twice():
     for values in (
         [change.api for change in CHANGES],
         [name for change in CHANGES for name in change.names],
-        [module for one in everyone for module in one.supplies],
         [name.lower().replace("-", "_") for one in everyone for name in (one.name, *one.aliases)],
     ):
         assert sorted(values) == sorted(set(values))
@@ -63,8 +62,8 @@ def test_every_pattern_and_range_parses():
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("suplies = []", "unknown field `suplies`"),
-        ("supplies = [", ""),
+        ("aliasses = []", "unknown field `aliasses`"),
+        ("aliases = [", ""),
         ('paired_in = ["source"]', "Invalid enum value 'source'"),
         (CHANGE + 'removed = "1.0"\nmesages = ["a"]', r"unknown field `mesages` - at `\$.change\[0\]`"),
         (CHANGE + 'removed = 1.10\nmessages = ["a"]', "Expected `str`, got `float`"),

@@ -57,12 +57,13 @@ def _missing_module(typed: Typed, report: Report) -> Help | None:
         return None
     from torchmend.evidence.repo.portable_modules import extensions_in
     from torchmend.evidence.repo.texts import Texts
-    from torchmend.knowledge.libraries import supplier_of
+    from torchmend.knowledge.import_names import is_often_own, supplier_of
 
-    if package := supplier_of(module):
+    supplier = supplier_of(module)
+    if supplier and not (supplier.needs_torch or supplier.origin or is_often_own(module)):
         keep = ["numpy<2"] * facts.packages.get("numpy", "").startswith("1.")  # or an old torch loses it
         text = Text("install the package that supplies `{name}`", name=module)
-        return Help(text, pip_install(package, *keep), terminal)
+        return Help(text, pip_install(supplier.distribution, *keep), terminal)
     if typed.repo and all(Path(typed.repo, name).is_file() for name in ("setup.py", f"{module}/__init__.py")):
         text = Text("`{name}` is this project's own package; build and install it in place", name=module)
         return Help(text, pip_install("--no-build-isolation", "--no-deps", "-e", typed.folder), terminal)

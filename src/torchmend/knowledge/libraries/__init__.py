@@ -70,11 +70,6 @@ def watched_in(place: Place) -> dict[str, str]:
     }
 
 
-def supplier_of(module: str) -> str | None:
-    """The package to install for an import. An import's name is no safe guess at its package's."""
-    return next((name for name, one in all_libraries().items() if module in one.supplies), None)
-
-
 def missing(mentions: Iterable[Mention], facts: Facts) -> Iterator[Mention]:
     """The mentions of what the known releases lack."""
     for mention in mentions:

@@ -116,7 +116,6 @@ class Change(_Sourced, frozen=True, kw_only=True):
 class Library(_Entry, frozen=True, kw_only=True):
     name: str = ""  # The loader fills this in from the file's name.
     aliases: tuple[str, ...] = ()
-    supplies: tuple[str, ...] = ()  # imports that installing it provides, while torch is left as it is
     paired_in: tuple[Place, ...] = ()  # where it is judged as a package that is released for one torch
     watched_in: tuple[Place, ...] = ()  # where its version is read although it has no changes
     checks_cuda_minor: str = ""  # the releases that refuse a torch of another minor CUDA version
