@@ -6,7 +6,8 @@ from dataclasses import replace
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Evidence, Finding, Help
 from torchmend.model.remedies import EditSource, Torchmend
-from torchmend.model.source import Doubt, NativeBuild, Source, Spot, Stray, Targets
+from torchmend.model.source import Doubt, NativeBuild, Source, Stray, Targets
+from torchmend.model.spot import Spot
 from torchmend.model.text import Text
 
 FIX = Help(Text("this prints the edit, and with `--apply` makes it"), EditSource())

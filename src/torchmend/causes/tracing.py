@@ -6,7 +6,8 @@ from torchmend.causes.case import Case, Repository
 from torchmend.causes.cause import Clue, Lead, Level
 from torchmend.model.findings import Evidence, Finding, Location
 from torchmend.model.log import Hit
-from torchmend.model.source import Lookback, Spot
+from torchmend.model.source import Lookback
+from torchmend.model.spot import Spot
 from torchmend.model.text import Text, shorten
 
 NEAR = 3  # statements: so soon after a launch, torch has had no other chance to report its error

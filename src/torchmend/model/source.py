@@ -11,17 +11,12 @@ from torchmend.model.facts import Certainty
 from torchmend.model.findings import Frame, Location
 from torchmend.model.silences import Silences
 from torchmend.model.span import Span, release
+from torchmend.model.spot import Spot
 from torchmend.model.text import Text
+from torchmend.model.usage import Usage
 
 # aside: in an example or a module's own demo. count: a number of GPUs, which programs often cap.
 Doubt = Literal["aside", "condition", "default", "count", "slurm", "unused"]
-
-
-class Spot(NamedTuple):
-    location: Location
-    start: int
-    end: int
-    line: str  # the text of the line where it starts
 
 
 class Splice(NamedTuple):
@@ -222,5 +217,6 @@ class Source:
     unplaced: tuple[Unplaced, ...] = ()
     strays: tuple[Stray, ...] = ()
     calls: Callable[..., Iterable[CallSite]] = lambda *_: ()  # finds the calls of these dotted names
+    usage: Callable[[], Usage] = Usage  # is read when it is first asked for
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

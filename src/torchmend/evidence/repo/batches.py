@@ -13,7 +13,8 @@ from torchmend.evidence.repo.scripts import uncommented
 from torchmend.evidence.repo.settings import Setting, settings
 from torchmend.evidence.repo.texts import File, PythonFile, Texts, is_aside, matches
 from torchmend.model.findings import Location
-from torchmend.model.source import Chunks, Spot, TotalBatch
+from torchmend.model.source import Chunks, TotalBatch
+from torchmend.model.spot import Spot
 
 _CHUNKS = re.compile(r"chunk_sizes\b")
 _BATCH = re.compile(r"batch[_-]?size\b")

@@ -11,8 +11,9 @@ from torchmend.evidence.repo.python_source import PythonSource
 from torchmend.evidence.repo.texts import File, Texts, is_aside, is_test
 from torchmend.model.findings import Location
 from torchmend.model.plan import Standing
-from torchmend.model.source import Demand, Spot
+from torchmend.model.source import Demand
 from torchmend.model.span import Span, release
+from torchmend.model.spot import Spot
 
 _REQUIREMENTS = PurePosixPath("requirements.txt")
 _MANIFESTS = (_REQUIREMENTS, *map(PurePosixPath, ("pyproject.toml", "setup.py", "setup.cfg")))

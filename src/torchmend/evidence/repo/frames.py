@@ -15,7 +15,8 @@ from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.python_source import ancestors, descendants, enclosing, line_of, text_of
 from torchmend.evidence.repo.texts import File, PythonFile, Texts, is_aside
 from torchmend.model.findings import Frame, Location
-from torchmend.model.source import Lookback, Source, Spot, Trace
+from torchmend.model.source import Lookback, Source, Trace
+from torchmend.model.spot import Spot
 
 _STATEMENTS = ("expression_statement", "return_statement", "assert_statement")
 _DEFINITIONS = ("function_definition", "class_definition")

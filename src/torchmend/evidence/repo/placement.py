@@ -10,7 +10,8 @@ from torchmend.evidence.repo.python_source import ancestors, enclosing, text_of
 from torchmend.evidence.repo.reach import code_at, is_unit_test
 from torchmend.evidence.repo.scripts import uncommented
 from torchmend.evidence.repo.texts import File, PythonFile, Texts, is_aside, matches
-from torchmend.model.source import DeviceUse, NativeBuild, Spot, Stray, Unplaced
+from torchmend.model.source import DeviceUse, NativeBuild, Stray, Unplaced
+from torchmend.model.spot import Spot
 
 DATA_PARALLEL = re.compile(r"(?<!Distributed)DataParallel\(")
 _WRAPS = re.compile(r"(?:DistributedDataParallel|DDP)\(\s*(?:module\s*=\s*)?([\w.]*)")

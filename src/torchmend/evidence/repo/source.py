@@ -1,6 +1,6 @@
 """Reads a repository's source into one `Source`. Nothing in it is imported or run."""
 
-from functools import partial
+from functools import cache, partial
 
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
@@ -12,6 +12,7 @@ from torchmend.evidence.repo.placement import Placement
 from torchmend.evidence.repo.portable_modules import with_portable
 from torchmend.evidence.repo.silences import in_comments
 from torchmend.evidence.repo.texts import Texts
+from torchmend.evidence.repo.usage import read_usage
 from torchmend.model.source import Source
 
 
@@ -43,6 +44,7 @@ def source_of(texts: Texts) -> Source:
         unplaced=tuple(unplaced),
         strays=tuple(placement.strays(builds, unplaced, uses)),
         calls=partial(call_sites, texts, around),
+        usage=cache(partial(read_usage, texts, imports)),
         # These three come last: they cover whatever the readers above have loaded.
         files_read=len(texts.loaded()),
         silences=in_comments(texts.loaded()),

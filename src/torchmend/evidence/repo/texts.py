@@ -13,7 +13,7 @@ from torchmend.evidence.repo import native_source
 from torchmend.evidence.repo.python_source import PythonSource
 from torchmend.evidence.repo.walk import Tree
 from torchmend.model.findings import Location
-from torchmend.model.source import Spot
+from torchmend.model.spot import Spot
 from torchmend.model.text import shorten
 
 _TESTS = frozenset({"test", "tests", "doc", "docs"})

@@ -39,7 +39,12 @@ class Tree:
     files: list[PurePosixPath] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     ignored: list[PurePosixPath] = field(default_factory=list)
+    linked: list[PurePosixPath] = field(default_factory=list)  # links that were not followed
     _bytes_read: int = 0
+
+    def holds(self, path: PurePosixPath) -> bool:
+        """Tells whether there is such a regular file. It is meant for hidden ones, which are not listed."""
+        return not os.path.islink(self.root / path) and os.path.isfile(self.root / path)  # noqa: PTH113, PTH114
 
     def read(self, path: PurePosixPath) -> str | None:
         """Returns the text with `\\n` line ends, whatever its encoding, or None if it cannot be read."""
@@ -115,6 +120,8 @@ class Tree:
                 if not entry.is_dir(follow_symlinks=False):
                     if self._is_own_file(entry):
                         yield path
+                    else:
+                        self.linked.append(path)
                 elif len(path.parts) > MAX_DEPTH:
                     self.notes.append(Text("`{path}` was not read: it lies too deep", path=path))
                 elif not _is_generated(entry.name, folder.name):

@@ -14,7 +14,7 @@ from torchmend.evidence.repo.python_source import ancestors, text_of
 from torchmend.evidence.repo.texts import File, Texts, is_aside
 from torchmend.model.source import NativeBuild
 
-_VENDORED = re.compile(r"(?i)(?:^|/)_?(?:(?:third|3rd)[_-]?party|vendor(?:ed)?|externals?|extern|deps)/")
+VENDORED = re.compile(r"(?i)(?:^|/)_?(?:(?:third|3rd)[_-]?party|vendor(?:ed)?|externals?|extern|deps)/")
 _IS_SCRIPT = re.compile(r"__main__|\.parse_(?:known_)?args\(|\bsetup\(")
 _MAKES_BYTES = re.compile(r"\.byte\(\)|\.ByteTensor\b|torch\.uint8")
 _NAMED = re.compile(r"""\s*(?:(?:self\.)?(\w+)\s*=[^=]|self\.register_buffer\(\s*['"](\w+)|return\b)""")
@@ -81,7 +81,7 @@ class Surroundings:
     @cached_property
     def _imported(self) -> set[PurePosixPath]:
         """By the repository's own code, directly or through what it has vendored."""
-        queue = [path for path in self._python if not _VENDORED.search(str(path)) and not is_aside(path)]
+        queue = [path for path in self._python if not VENDORED.search(str(path)) and not is_aside(path)]
         found: set[PurePosixPath] = set()
         for path in queue:
             fresh = self._imports.imported_by(path) - found
@@ -92,7 +92,7 @@ class Surroundings:
     def _module_runs(self, file: File) -> bool:
         """A module is dead if nothing names it, in a folder whose other modules are imported."""
         path = file.path
-        if _VENDORED.search(str(path)) or is_aside(path):
+        if VENDORED.search(str(path)) or is_aside(path):
             return path in self._imported
         if not path.parent.parts or path in self._imported or _IS_SCRIPT.search(file.text):
             return True
@@ -134,4 +134,4 @@ class Surroundings:
             return False
         if self._compiled:
             return str(file.path) in self._compiled
-        return not _VENDORED.search(str(file.path)) and not is_aside(file.path)
+        return not VENDORED.search(str(file.path)) and not is_aside(file.path)
