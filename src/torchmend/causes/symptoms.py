@@ -206,6 +206,7 @@ NO_GPU = Sign(
     r"cudaaccelerator can not run on your system",
     r"but your machine only has: \[\]",
     r"no gpus available",
+    r"invalid cuda .{0,300}?device_count\(\): 0 os\.environ\[cuda_visible_devices\]: none",
     r"error: no gpu found",
     r"exception: no gpu found",
     r"torch\.cuda\.is_available\(\) should be true",

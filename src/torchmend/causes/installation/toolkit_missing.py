@@ -21,6 +21,8 @@ NO_TOOLKIT = Sign(
     r"command nvcc not found",
     r"nvcc binary could not be located",
     r"nvcc was not found",
+    r"failed to find nvcc",
+    r"specify cuda_toolkit_root_dir",
     r"no cmake_cuda_compiler could be found",
     r"could not find (?:nvcc|cuda(?:toolkit)? \(missing)",
     r"cuda_toolkit_root_dir not found",

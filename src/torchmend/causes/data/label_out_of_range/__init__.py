@@ -27,6 +27,7 @@ BAD_LABEL = Sign(
 )
 FOR_255 = Help(Text('if 255 means "ignore", pass `ignore_index=255`; if it is the foreground, map it to 1'))
 _LOSS = r"loss|criterion|cross_?entropy|one_?hot"
+_READS = r"loss\w{0,12}\.(?:item|detach|cpu)\("
 
 # Tasks whose labels `torchmend labels` can read.
 IN_FILES = Sign(
@@ -70,7 +71,8 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if case.under(hit, r"binary_cross_entropy|bce", 3):
         lead.doubt(Level.RARE)
         return
-    if case.under(hit, _LOSS, 3) and not case.under(hit, r"backward\(", 3):
+    # A line that only reads the loss waits for every kernel of the step.
+    if case.under(hit, _LOSS, 3) and not (case.under(hit, r"backward\(", 3) or case.under(hit, _READS, 1)):
         lead.add(Clue.FAIR, Text("the error surfaces while the loss is computed"), case.traceback(hit) or hit)
     lead.add(Clue.SLIGHT, Text("the run predicts classes"), case.first(hints.CLASSES))
     lead.add(

@@ -69,6 +69,8 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.message = Text("the loss became NaN or infinite, and did not recover")
         if hit.before.endswith(("best_", "best", "min_")) or not any(map(_persists, case.hits(hit.sign))):
             lead.doubt(Level.NONE)
+    elif hit.sign is symptoms.SOLVER_FAILED and hit.near(r"create\("):
+        lead.doubt(Level.NONE)  # the library failed to start, before it saw a value
 
 
 CAUSE = Cause(

@@ -42,6 +42,8 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
                 ),
                 origin,
             )
+    elif "device_count():0os.environ[cuda_visible_devices]:none" in hit.after:
+        lead.doubt(Level.NONE)  # there is no GPU at all, whichever number was asked for
     elif case.under(hit, CHUNKED_SCATTER) and case.under(hit, "scatter", 2):
         lead.doubt(Level.USUAL)  # torch has already moved the model to each of these devices
     elif visible and (facts.processes_per_node or 0) > visible:

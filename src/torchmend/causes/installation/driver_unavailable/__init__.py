@@ -36,7 +36,7 @@ HALF_UPDATED = Sign(
     r"driver/library version mismatch",
     r"unsupported display driver / cuda driver combination",
     r"nvml_?error_?librmversionmismatch",
-    r"api mismatch: the client has the version",
+    r"api mismatch: the client .{0,80}?has the version",
 )
 UNKNOWN_AT_START = Sign(
     Role.WARNING,
