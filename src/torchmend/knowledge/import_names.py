@@ -1,6 +1,7 @@
 """Which distribution supplies an import. An import's name alone is no safe guess at it."""
 
 import re
+import zlib
 from functools import cache
 from typing import NamedTuple
 
@@ -88,6 +89,22 @@ def supplier_of(dotted: str) -> Supplier | None:
 def suppliers_under(namespace: str) -> tuple[Supplier, ...]:
     """Those that share a namespace, since Python reports `google` when `google.protobuf` is missing."""
     return tuple(one for one in all_suppliers() if any(m.startswith(f"{namespace}.") for m in one.imports))
+
+
+@cache
+def listed_imports() -> frozenset[str]:
+    """Every import in the table, with the namespaces that they lie in."""
+    return frozenset(_by_import()) | namespaces()
+
+
+@cache
+def namespaces() -> frozenset[str]:
+    return frozenset(name[: dot.start()] for name in _by_import() for dot in re.finditer(r"\.", name))
+
+
+def edition() -> int:
+    """A number that changes with the table's imports."""
+    return zlib.crc32(" ".join(sorted(listed_imports())).encode())
 
 
 def supplier_named(distribution: str) -> Supplier | None:

@@ -159,6 +159,14 @@ class Use(Stored, frozen=True):
     line: int
 
 
+class Modules(Stored, frozen=True):
+    """What `import` finds: top-level names, and dotted ones in a namespace that packages share."""
+
+    names: tuple[str, ...]
+    has_hooks: bool = False  # A `.pth` file runs code that may add more.
+    among: int = 0  # In a snapshot, the edition of the table of import names to which `names` was cut.
+
+
 class Repository(Stored, frozen=True):
     path: str
     cuda_sources: tuple[str, ...] = ()  # the first few `.cu` files
@@ -188,3 +196,4 @@ class Machine(Stored, frozen=True):
     compiler: Tool | None = None
     repository: Repository | None = None
     trials: tuple[Trial, ...] = ()
+    modules: Modules | None = None  # None: not looked at

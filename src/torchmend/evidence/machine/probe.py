@@ -15,6 +15,7 @@ from torchmend.evidence.machine.driver import DriverQuestion
 from torchmend.evidence.machine.files import is_folder
 from torchmend.evidence.machine.host import glibc_version, read_host
 from torchmend.evidence.machine.interpreter import find_interpreter
+from torchmend.evidence.machine.modules import read_modules
 from torchmend.evidence.machine.places import find_candidates, search_roots
 from torchmend.evidence.machine.toolchain import ToolchainQuestion
 from torchmend.evidence.machine.torch_install import read_torch
@@ -90,6 +91,7 @@ def _read_environment(python: str | None, repo: Path | None) -> Machine:
         nvcc=nvcc,
         compiler=compiler,
         repository=places.repository,
+        modules=read_modules(path, installed),
     )
 
 

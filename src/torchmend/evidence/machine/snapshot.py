@@ -8,6 +8,7 @@ from typing import Any
 
 from torchmend._version import __version__
 from torchmend.evidence.machine import codec, privacy
+from torchmend.evidence.machine.modules import public_part
 from torchmend.model.charset import decode
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
@@ -20,6 +21,7 @@ _LARGEST = 16 << 20
 
 def dumps(machine: Machine) -> str:
     """Writes ASCII only, so that no shell's redirection can garble it."""
+    machine = machine._replace(modules=machine.modules and public_part(machine.modules))
     head = {"snapshot": FORMAT, "torchmend": __version__}
     return json.dumps(head | codec.encode(machine, privacy.anonymiser()), indent=1) + "\n"
 

@@ -73,7 +73,7 @@ def _documented(texts: Texts) -> set[PurePosixPath]:
 
 def _packages(python: Iterable[PurePosixPath]) -> Iterator[PurePosixPath]:
     for path in python:
-        if path.name == "__init__.py" and path.parts[:-2] in ((), ("src",)) and not _is_apart(path):
+        if re.fullmatch(r"(?:src/)?\w+/__init__\.py", path.as_posix()) and not _is_apart(path):
             yield path
 
 
@@ -117,10 +117,10 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
     if is_packaged and packages:  # A library's own scripts matter only if they are offered to its users.
         training = {path for path in training if path in documented or len(path.parts) <= 2}
         near = {path for path in near if path in documented}
+    folders = {path.parent for path in packages if is_packaged}
+    offered = {path for path in python if path.name == "__init__.py" and not folders.isdisjoint(path.parents)}
     main = _preferred(training, documented)
     main = main or _preferred(near, documented) | (packages if is_packaged or not near else set())
     main = main or {path for path in python if not imports.naming(path.stem) and not _is_apart(path)}
     main = {path for path in main if path.name != "setup.py"}
-    return Entries(
-        tuple(sorted(main)), tuple(sorted((scripts | (packages if is_packaged else set())) - main))
-    )
+    return Entries(tuple(sorted(main)), tuple(sorted((scripts | offered) - main)))
