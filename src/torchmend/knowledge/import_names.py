@@ -118,7 +118,10 @@ def imports_of(distribution: str) -> tuple[str, ...]:
 
 
 def meant_by(distribution: str) -> Supplier | None:
-    """What a requirement means if its name is dead or wrong, such as `sklearn`. None for any other name."""
+    """What a requirement means if its name is dead or wrong, such as `sklearn`. None for any other name.
+
+    A version that is pinned under the wrong name, as in `sklearn==0.0`, may mean nothing under the right one.
+    """
     name = normalised(distribution)
     return next((one for one in all_suppliers() if name in map(normalised, one.misnames)), None)
 

@@ -162,6 +162,8 @@ def _pick(offer: Offer, target: _Target) -> Pick:
         notes.append(Text("no prebuilt {package} is known for this setup, so it is compiled", package=name))
     if name == "flash-attn" and numbers(offer.version) < (2,):
         notes.append(Text("flash-attn 1 lacks the functions that code written for flash-attn 2 imports"))
+    if name == "xformers" and numbers(offer.version) >= (0, 0, 36):
+        notes.append(Text("this xformers takes its attention kernels from mslk, and PyPI's mslk has none"))
     if is_lazy:
         notes.append(Text("{package} compiles its operators when they are first used", package=name))
     return Pick(
