@@ -1,0 +1,38 @@
+"""A library's releases, as its package index lists them."""
+
+from datetime import date
+
+import msgspec
+
+
+class Release(msgspec.Struct, frozen=True, array_like=True):
+    """`requirements` leave out those of extras, and are None where the index does not give them.
+
+    `wheels` are such as `any`, `linux-x86_64 3.9`, and `windows-x86_64 3.9+` for that Python and every later
+    one.
+    """
+
+    version: str
+    date: date
+    requires_python: str
+    requirements: tuple[str, ...] | None
+    wheels: tuple[str, ...]
+
+    def allows(self, python: str) -> bool:
+        """Whether an installer accepts it on a Python, such as `3.11` (its latest patch) or `3.11.7`."""
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            allowed = SpecifierSet(self.requires_python)
+        except InvalidSpecifier:  # pip ignores such a line too
+            return True
+        return allowed.contains(python + ".99" * (python.count(".") == 1), prereleases=True)
+
+    def has_wheel(self, python: str, platform: str = "linux-x86_64") -> bool:
+        """Whether it installs there with nothing to build.
+
+        The other platforms are `linux-aarch64`, `windows-x86_64` and `macos-arm64`.
+        """
+        minor = int(python.split(".")[1])
+        fitting = {"any", f"{platform} 3.{minor}", *(f"{platform} 3.{n}+" for n in range(minor + 1))}
+        return not fitting.isdisjoint(self.wheels) and self.allows(python)
