@@ -12,7 +12,7 @@ from torchmend.evidence.repo.texts import File, Texts, is_aside, is_test, matche
 
 _IS_SCRIPT = re.compile(r"""__name__ *== *['"]__main__""")
 _COMMAND = re.compile(
-    r"(?:python|torchrun|deepspeed|accelerate|srun|launch|\b(?:ba)?sh |\./)(?:\\\n|.){0,500}"
+    r"(?:python|torchrun|deepspeed|accelerate|srun|launch|\b(?:ba)?sh |\./)(?:\\\n|[^\n;&|]){0,500}"
 )
 _STARTED = re.compile(r"-m +([\w.]+)|([\w./-]+\.(?:py|sh))\b")
 _CONSOLE_SCRIPT = re.compile(r"""= *['"]?([\w.]+):\w+""")
@@ -22,6 +22,8 @@ _DOES_ELSE = re.compile(
     r"|(?:^|[/_. -])(?:old|bak|backup|copy|unused|archived?)(?:$|[/_. -])"
 )
 _LEARNS = re.compile(r"\.backward\(|[tT]rainer\.(?:fit|train)\(")
+_PLAIN = ("train", "main")
+_USUAL = re.compile(r"(?:pre)?train|main|run|fine_?tun")
 _PACKAGING = ("setup.py", "pyproject.toml", "setup.cfg")
 _NEVER = ("setup.py", "conftest.py", "__init__.py")
 
@@ -61,10 +63,10 @@ def _documented(texts: Texts) -> set[PurePosixPath]:
     queue = [file for path, file in texts.of_kind("prose").items() if not path.parent.parts]
     for file in queue:
         for command in matches(_COMMAND, file.text):
-            for module, name in _STARTED.findall(command[0]):
-                fresh = set(modules(module) if module else located(name)) - found
-                found |= fresh
-                queue += [shell[path] for path in fresh if path in shell]
+            named = (modules(module) if module else located(name) for module, name in _STARTED.findall(command[0]))
+            fresh = set(next(filter(None, named), ())) - found  # The rest are its arguments.
+            found |= fresh
+            queue += [shell[path] for path in fresh if path in shell]
     for path in set(map(PurePosixPath, _PACKAGING)).intersection(texts.tree.files):
         text = texts.tree.read(path) or ""
         found.update(one for match in matches(_CONSOLE_SCRIPT, text) for one in modules(match[1]))
@@ -83,8 +85,11 @@ def _shallowest(paths: Set[PurePosixPath]) -> set[PurePosixPath]:
 
 
 def _preferred(scripts: Set[PurePosixPath], documented: Set[PurePosixPath]) -> set[PurePosixPath]:
-    plain = {path for path in _shallowest(scripts) if path.stem in ("train", "main")}
-    return {*(scripts & documented), *plain} if scripts & documented else plain or _shallowest(scripts)
+    """Variants, such as main_moe.py beside main.py, have needs of their own that most runs lack."""
+    named, top = scripts & documented, _shallowest(scripts)
+    plain = {path for path in (*named, *top) if path.stem in _PLAIN}
+    usual = {path for path in named or top if _USUAL.match(path.stem)}
+    return _shallowest(plain & named) or plain or usual or set(named or top)
 
 
 def find_entries(texts: Texts, imports: Imports) -> Entries:
@@ -98,8 +103,8 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
             return False
         is_imported, text = bool(imports.naming(path.stem)), python[path].text
         if _IS_SCRIPT.search(text) or path.name == "__main__.py":
-            return not is_imported or not path.parent.parts or path.stem in ("train", "main")
-        is_loose = path.parent / "__init__.py" not in python and path.stem in ("train", "main")
+            return not is_imported or not path.parent.parts or path.stem in _PLAIN
+        is_loose = path.parent / "__init__.py" not in python and path.stem in _PLAIN
         return not is_imported and (not path.parent.parts or is_loose or ".parse_args(" in text)
 
     scripts = {path for path in python if is_script(path)} | {
