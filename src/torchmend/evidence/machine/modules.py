@@ -14,9 +14,7 @@ _MOST_LOOKED_AT = 300
 _STRING = re.compile(r"""['"]([^'"\n]{1,500})['"]""")
 # The finders of editable installs keep their modules in a table, or register them one by one.
 _MAPPED = re.compile(r"""(?:[{,]|map_module\()\s*['"](\w+)[\w.]*['"]\s*[:,}]""")
-_ADDS_NOTHING = re.compile(
-    r"distutils-precedence|_virtualenv|-nspkg|coverage|pytest-cov|coloredlogs|easy-install"
-)
+_ADDS_NOTHING = re.compile(r"_virtualenv|-nspkg|coverage|pytest-cov|coloredlogs|easy-install")
 
 
 def _holds_code(folder: str) -> bool:
@@ -51,6 +49,8 @@ def _in_archive(path: Path) -> Iterator[str]:
 
 def _by_hook(site: Path, line: str) -> Iterator[str]:
     """What a line of code in a `.pth` file is seen to add: a folder, or a finder's table."""
+    if "_distutils_hack" in line:
+        yield "distutils"
     for folder in _STRING.findall(line):
         yield from _inside(folder) if Path(folder).is_absolute() and is_folder(folder) else ()
     for module in re.findall(r"import (\w*editable\w*)", line):

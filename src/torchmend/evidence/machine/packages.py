@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchmend.evidence.machine.files import is_file, is_folder, names_in, text_of
-from torchmend.knowledge import libraries
+from torchmend.knowledge import history, libraries
 from torchmend.model.text import printable
 
 _FOLDER = re.compile(r"([A-Za-z0-9][\w.]*?)(?:-(\d[^-]*)(?:-.*)?)?\.(?:dist-info|egg-info|egg)")
@@ -72,6 +72,8 @@ def conda_packages(prefix: Path) -> dict[str, str]:
 def notable_versions(installed: Sequence[Distribution], conda: Mapping[str, str]) -> dict[str, str]:
     """Keeps only what some rule judges, so that a report does not list a user's private packages."""
     wanted = libraries.watched_in("machine")
+    covered = history.spellings().items()
+    wanted = {one.replace("-", "_"): wanted.get(name, name) for one, name in covered} | wanted
     versions: dict[str, str] = {name: conda[name] for name in ("mkl", "cudatoolkit") if name in conda}
     versions |= {wanted[one.name]: one.version for one in reversed(installed) if one.name in wanted}
     return {name: versions[name] for name in sorted(versions) if name != "torch"}

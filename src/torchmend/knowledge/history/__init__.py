@@ -44,6 +44,11 @@ def libraries() -> tuple[str, ...]:
     return tuple(_index())
 
 
+def spellings() -> dict[str, str]:
+    """The library of each distribution, twins included."""
+    return {one: name for name, entry in _index().items() for one in (*entry.aliases, name) if name != PYTHON}
+
+
 def tables_date() -> date:
     """The day up to which every library's releases are known."""
     return min(entry.refreshed for entry in _index().values())

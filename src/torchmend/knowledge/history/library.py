@@ -43,6 +43,11 @@ class History:
         found = self._walker.find(dotted)
         return Life(self._timeline, found.present, found.unknown) if found.present else None
 
+    def presence(self, dotted: str) -> Life:
+        """As `life`, but empty if no release shows it."""
+        found = self._walker.find(dotted)
+        return Life(self._timeline, found.present, found.unknown)
+
     def module_life(self, dotted: str) -> Life | None:
         """Where it is a file or a folder, as `import a.b` needs, and not just a name in its parent."""
         mask = self._store.exists(dotted)

@@ -63,7 +63,9 @@ def _documented(texts: Texts) -> set[PurePosixPath]:
     queue = [file for path, file in texts.of_kind("prose").items() if not path.parent.parts]
     for file in queue:
         for command in matches(_COMMAND, file.text):
-            named = (modules(module) if module else located(name) for module, name in _STARTED.findall(command[0]))
+            named = (
+                modules(module) if module else located(name) for module, name in _STARTED.findall(command[0])
+            )
             fresh = set(next(filter(None, named), ())) - found  # The rest are its arguments.
             found |= fresh
             queue += [shell[path] for path in fresh if path in shell]
