@@ -134,6 +134,6 @@ def test_no_text_crashes_a_reader(text):
         assert all(found[0] >= 1 for found in read(text))
     for read in (manifests.toml, manifests.setup_cfg, manifests.conda_environment):
         try:
-            assert all(line >= 1 for line, _ in read(text))
+            assert all(entry.line >= 1 for entry in read(text))
         except manifests.MalformedError as error:
             assert "\n" not in str(error)

@@ -27,7 +27,7 @@ def _image_specs(line: str) -> Iterator[Spec]:
         yield Spec("cuda", Span.starting_with(cuda))
 
 
-def script_specs(text: str) -> Iterator[tuple[int, Spec]]:
+def script_lines(text: str) -> Iterator[tuple[int, str]]:
     """Reads a Dockerfile or a shell script, since their assignments and commands look the same."""
     variables: dict[str, str] = {}
     # Docker drops comment lines even inside a continued instruction.
@@ -36,12 +36,16 @@ def script_specs(text: str) -> Iterator[tuple[int, Spec]]:
         line = _VARIABLE.sub(lambda m: variables.get(m[1] or m[3]) or m[2] or "$", line.strip())
         instruction, rest, *_ = *line.split(None, 1), "", ""
         instruction = instruction.upper()
-        if instruction == "FROM":
-            yield from ((number, spec) for spec in _image_specs(line))
-        elif not line.startswith("#"):
-            yield from ((number, spec) for spec in specs_in_commands(line))
+        if not line.startswith("#"):
+            yield number, line
         if instruction in ("ARG", "ENV", "EXPORT") or _ASSIGNMENT.fullmatch(line):
             if instruction == "ENV" and "=" not in rest:
                 line = "=".join(rest.split(None, 1))
             for name, *value in _ASSIGNMENT.findall(line[:2000]):
                 variables[name] = "".join(value)[:_LONGEST_VALUE]
+
+
+def script_specs(text: str) -> Iterator[tuple[int, Spec]]:
+    for number, line in script_lines(text):
+        is_image = line.upper().split(None, 1)[:1] == ["FROM"]
+        yield from ((number, spec) for spec in (_image_specs if is_image else specs_in_commands)(line))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo import manifests
-from torchmend.evidence.repo.dockerfile import script_specs
-from torchmend.evidence.repo.prose import document_specs
-from torchmend.evidence.repo.specs import Spec
+from torchmend.evidence.repo.commands import entries_in_commands
+from torchmend.evidence.repo.dockerfile import script_lines, script_specs
+from torchmend.evidence.repo.prose import document_lines, document_specs
+from torchmend.evidence.repo.specs import Entry, Spec
 from torchmend.evidence.repo.walk import Tree
 from torchmend.model.findings import Location
 from torchmend.model.plan import Pin, Standing
@@ -48,54 +49,95 @@ def _distance(path: PurePosixPath) -> int:
     return 2 if _OTHERS_CODE & set(folders) else sum(folder not in _SETUP_FOLDERS for folder in folders)
 
 
-def _manifest_specs(tree: Tree, path: PurePosixPath, name: str) -> Iterator[tuple[int, Spec, Standing]]:
+def is_beside_the_point(path: PurePosixPath) -> bool:
+    return bool(_BESIDE_THE_POINT.search(path.name.lower())) or "docs" in path.parts
+
+
+def manifest_entries(tree: Tree, path: PurePosixPath) -> list[Entry]:
+    """Nothing, if an installer would not read this file."""
+    name = path.name.lower()
     in_folder = path.parent.name.lower() == "requirements" and name.endswith((".txt", ".in"))
     reader = next((read for pattern, read in _MANIFESTS if re.fullmatch(pattern, name)), None)
     reader = manifests.requirements if in_folder else reader
     is_yaml = reader is manifests.conda_environment
     if reader is None or (is_yaml and _distance(path) > 1) or (text := tree.read(path)) is None:
-        return
+        return []
     if is_yaml and not re.search(r"(?m)^[ \t]*['\"]?dependencies['\"]?\s*:", text):
-        return
+        return []
     try:
-        found = list(reader(text))
+        return list(reader(text))
     except manifests.MalformedError as error:
         reason = shorten(str(error), 160)
         tree.notes.append(
             Text("`{path}` is malformed, so it was read line by line: {reason}", path=path, reason=reason)
         )
-        found = list(manifests.salvaged(text))
+        return list(manifests.salvaged(text))
+
+
+def manifest_standing(path: PurePosixPath) -> Standing:
     standing = (Standing.DECLARED, Standing.GUIDE, Standing.ASIDE)[min(_distance(path), 2)]
-    if _BESIDE_THE_POINT.search(name) or "docs" in path.parts:
-        standing = min(standing, Standing.PROSE)
-    for number, spec in found:
-        yield number, spec, min(standing, Standing.README) if spec.optional else standing
+    return min(standing, Standing.PROSE) if is_beside_the_point(path) else standing
 
 
-def _document_specs(tree: Tree, path: PurePosixPath, name: str) -> Iterator[tuple[int, Spec, Standing]]:
-    if _HISTORY.search(name) or (text := tree.read(path)) is None:
-        return
+def _document_standings(path: PurePosixPath) -> tuple[Standing, Standing] | None:
+    """Those of its commands and of its sentences. None for a file that is no guide to the present."""
+    name = path.name.lower()
+    if _HISTORY.search(name):
+        return None
     near = _distance(path) == 0
     # README_OTHER.md is often the README of the project that this one was forked from.
     is_guide = near and _GUIDE.search(name) and not re.search(r"[_-]readme|readme[_-](?!zh|cn|ch|en)", name)
     is_readme = len(path.parts) == 1 and name.partition(".")[0] == "readme"
     elsewhere = Standing.GUIDE if is_guide else Standing.PROSE if near else Standing.ASIDE
-    for_commands = Standing.README if is_readme else elsewhere
-    for_prose = Standing.PROSE if is_guide else Standing.ASIDE
-    for number, spec, in_command in document_specs(text):
-        yield number, spec, for_commands if in_command else for_prose
+    return Standing.README if is_readme else elsewhere, Standing.PROSE if is_guide else Standing.ASIDE
+
+
+def _script_standing(path: PurePosixPath) -> Standing | None:
+    name = path.name.lower()
+    is_docker = "dockerfile" in name or name == "containerfile"
+    if not is_docker and not name.endswith((".sh", ".bat")):
+        return None
+    return Standing.ASIDE if _distance(path) else Standing.CONTAINER if is_docker else Standing.GUIDE
+
+
+def _is_document(path: PurePosixPath) -> bool:
+    is_text = path.suffix.lower() in ("", ".md", ".rst", ".markdown", ".txt")
+    return is_text and _DOCUMENT.fullmatch(path.name.lower()) is not None
+
+
+def is_guide(path: PurePosixPath) -> bool:
+    """Whether the name says that the file is about setting the project up."""
+    return re.search(r"install|setup|environment|requirement|安装|环境", path.name.lower()) is not None
+
+
+def holds_commands(path: PurePosixPath) -> bool:
+    return _script_standing(path) is not None or _is_document(path)
+
+
+def command_entries(tree: Tree, path: PurePosixPath) -> Iterator[tuple[Entry, Standing]]:
+    """What the install commands of a script or a document name."""
+    if (standing := _script_standing(path)) is not None:
+        lines = script_lines(tree.read(path) or "")
+    elif standings := _document_standings(path):
+        standing, lines = standings[0], document_lines(tree.read(path) or "")
+    else:
+        return
+    for number, line in lines:
+        if not line.lstrip().startswith("#"):
+            yield from ((entry, standing) for entry in entries_in_commands(number, line))
 
 
 def _specs(tree: Tree, path: PurePosixPath) -> Iterator[tuple[int, Spec, Standing]]:
-    name = path.name.lower()
-    is_docker = "dockerfile" in name or name == "containerfile"
-    if is_docker or name.endswith((".sh", ".bat")):
-        standing = Standing.ASIDE if _distance(path) else Standing.CONTAINER if is_docker else Standing.GUIDE
+    if (standing := _script_standing(path)) is not None:
         yield from ((number, spec, standing) for number, spec in script_specs(tree.read(path) or ""))
-    elif _DOCUMENT.fullmatch(name) and path.suffix.lower() in ("", ".md", ".rst", ".markdown", ".txt"):
-        yield from _document_specs(tree, path, name)
-    else:
-        yield from _manifest_specs(tree, path, name)
+    elif not _is_document(path):
+        for entry in manifest_entries(tree, path):
+            for spec in entry.specs:
+                most = Standing.README if spec.optional else Standing.DECLARED
+                yield entry.line, spec, min(manifest_standing(path), most)
+    elif standings := _document_standings(path):
+        for number, spec, in_command in document_specs(tree.read(path) or ""):
+            yield number, spec, standings[not in_command]
 
 
 def read_pins(tree: Tree, files: Iterable[PurePosixPath] | None = None) -> tuple[Pin, ...]:

@@ -43,13 +43,18 @@ def _mentions(line: str) -> Iterator[Spec]:
             yield Spec(package_named(name) or name, span)
 
 
-def document_specs(text: str) -> Iterator[tuple[int, Spec, bool]]:
-    """Each version with its line, and whether it stands in a command or is as firm as one."""
+def document_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines as a reader sees them."""
     # NFKC undoes no-break spaces and full-width signs, which editors and input methods leave behind.
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("“”‘’", "\"\"''"))
     text = text.replace("&gt;", ">").replace("&lt;", "<").replace("&nbsp;", " ")
     text = re.sub(r"(?s)<!--(?:(?!<!--).){0,5000}?-->", lambda m: "\n" * m[0].count("\n"), text)
-    for number, line in logical_lines(text):
+    return logical_lines(text)
+
+
+def document_specs(text: str) -> Iterator[tuple[int, Spec, bool]]:
+    """Each version with its line, and whether it stands in a command or is as firm as one."""
+    for number, line in document_lines(text):
         found = list(specs_in_commands(line))
         # A command that is commented out is an alternative, not the recipe.
         yield from ((number, spec, not line.lstrip().startswith("#")) for spec in found)

@@ -32,6 +32,16 @@ class Spec(NamedTuple):
     optional: bool = False  # behind an environment marker
 
 
+class Entry(NamedTuple):
+    """One item of a list of requirements. It may also be an option, or nonsense."""
+
+    line: int
+    text: str  # as pip would take it, unless `is_conda`
+    specs: tuple[Spec, ...] = ()  # what it says about torch, Python and CUDA
+    group: str = ""  # the extra that it belongs to, if it is not always installed
+    is_conda: bool = False
+
+
 def package_named(name: str) -> str | None:
     """Our name for a package that bears on the choice of torch."""
     return _PACKAGES.get(name.lower().replace("_", "-"))
