@@ -30,14 +30,15 @@ FAULTS = [
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):
-    """A snapshot of an environment with no torch and no toolkit, so that only the source has findings."""
+    """A snapshot of an environment of which little is known, so that only the source has findings."""
     folder = tmp_path_factory.mktemp("env")
     write(folder, {"pyvenv.cfg": "version = 3.11.7\n", "lib/python3.11/site-packages/empty.txt": ""})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             "torchmend.evidence.machine.toolchain.ToolchainQuestion.answer", lambda self: (None, None)
         )
-        (folder / "machine.json").write_text(snapshot(python=folder, gpus="2xV100", driver="535.104"))
+        saved = json.loads(snapshot(python=folder, gpus="2xV100", driver="535.104"))
+        (folder / "machine.json").write_text(json.dumps(saved | {"modules": None}))
     return folder / "machine.json"
 
 

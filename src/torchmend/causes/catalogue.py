@@ -27,7 +27,7 @@ FAMILIES = {
 }
 
 
-Part = Literal["machine", "source", "job", "labels", "cluster", "fix"]
+Part = Literal["machine", "source", "environment", "job", "labels", "cluster", "fix"]
 
 
 @cache

@@ -121,7 +121,7 @@ class Cause:
 Topic = Literal[
     "",  # the rule has no row in the table of what `check` looked at
     "gpus", "driver", "torch", "kernels", "files", "libraries", "packages", "extensions", "toolchain", "shm",
-    "demands", "apis", "targets", "launches", "devices", "batches",
+    "demands", "imports", "apis", "history", "targets", "launches", "devices", "batches",
 ]  # fmt: skip
 
 

@@ -78,7 +78,7 @@ def _after_error(typed: Typed, report: Report) -> Iterator[Help | None]:
     from torchmend.causes import catalogue
 
     first = report.findings[0]
-    yield _missing_module(typed, report)
+    yield _missing_module(typed, report) if typed.name != "check" else None
     if typed.name == "explain":
         yield _join(typed, first)
     if typed.repo and typed.name != "plan" and catalogue.cause(first.cause).visible_in == "build":

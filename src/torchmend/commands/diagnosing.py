@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -34,6 +34,7 @@ def with_repository(
     repo: PathLike | None,
     ignore: str | Iterable[str] = (),
     silence: str | Iterable[str] = (),
+    command: Sequence[str] = (),
 ) -> Observations:
     """Each view of the repository is read when it is first asked for, and only once."""
     if repo is None:
@@ -41,7 +42,7 @@ def with_repository(
     from torchmend.commands.repository import open_repository, read_repository
 
     texts = cache(lambda: open_repository(repo, ignore))
-    source = cache(lambda: read_repository(texts(), silence))
+    source = cache(lambda: read_repository(texts(), silence, command))
 
     @cache
     def tracer() -> Callable[[tuple[Frame, ...]], Trace]:

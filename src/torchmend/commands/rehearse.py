@@ -79,7 +79,7 @@ def rehearse(
         )
     root = _root(command, repo)
     texts = open_repository(root)
-    source = read_repository(texts)
+    source = read_repository(texts, command=command)
     settings = {
         "cards": [(card.gpu.name, *divmod(card.gpu.arch or 0, 10), card.memory) for card in cards],
         "allowance": ALLOWANCE,

@@ -72,10 +72,16 @@ class _Check(threading.Thread):
     """A driver can hang and a repository can be large, and neither may hold up the job."""
 
     def __init__(
-        self, python: str | None, repo: str | None, folder: RunFolder, say: Callable[[str], None]
+        self,
+        command: Sequence[str],
+        python: str | None,
+        repo: str | None,
+        folder: RunFolder,
+        say: Callable[[str], None],
     ) -> None:
         super().__init__(daemon=True)
         self._python, self._repo, self._folder, self._say = python, repo, folder, say
+        self._command = command
         self.machine: Machine | None = None
         self.report: Report | None = None
         self._has_machine = threading.Event()
@@ -94,7 +100,7 @@ class _Check(threading.Thread):
             self.machine = observe(Facts(), python=self._python, repo=self._repo)
             self._folder.keep(layout.SNAPSHOT, dumps(self.machine))
             self._has_machine.set()
-            self.report = checked(self.machine, self._repo)
+            self.report = checked(self.machine, self._repo, self._command)
         except Exception as error:
             reason = error.message if isinstance(error, InputError) else repr(error)
             self._say(Text("the check was skipped: {reason}", reason=reason))
@@ -116,15 +122,16 @@ class _Check(threading.Thread):
 class _Session:
     def __init__(
         self,
+        command: Sequence[str],
         folder: RunFolder,
         relay: Relay,
         python: str | None,
         repo: str | None,
         say: Callable[[str], None],
     ) -> None:
-        self._folder, self._relay, self._repo = folder, relay, repo
+        self._command, self._folder, self._relay, self._repo = command, folder, relay, repo
         # A thousand tasks would read the same files and say the same thing.
-        self._check = None if folder.task else _Check(python, repo, folder, say)
+        self._check = None if folder.task else _Check(command, python, repo, folder, say)
 
     def wait_for_check(self, seconds: tuple[float, float]) -> None:
         if self._check:
@@ -142,7 +149,7 @@ class _Session:
         machine = self._check.machine if self._check else None
         is_wrong = used and machine and Path(used).parent != Path(machine.environment.python).parent
         if is_wrong or self._check is None or (used and machine is None and not self._check.is_alive()):
-            self._check = _Check(used, self._repo, self._folder, lambda _: None)
+            self._check = _Check(self._command, used, self._repo, self._folder, lambda _: None)
 
     def report(self, patience: tuple[float, float]) -> RunReport:
         from torchmend.commands.run_report import Logs, ran_elsewhere, run_report
@@ -193,7 +200,7 @@ def run(
             else Text("cannot keep the run: {reason}", reason=reason)
         )
     folder.record("started", Started(tuple(command), os.path.realpath("."), repo, total_steps))
-    session = _Session(folder, relay, python or interpreter_of(command), repo, say)
+    session = _Session(command, folder, relay, python or interpreter_of(command), repo, say)
 
     def show_pace() -> None:
         from torchmend.diagnosis.job.pace import pace_notes, pace_of

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 Logs = Sequence[Path | tuple[str, bytes]]  # files, or a name and what memory still holds
 
 
-def checked(machine: Machine, repo: PathLike | None) -> Report:
+def checked(machine: Machine, repo: PathLike | None, command: Sequence[str]) -> Report:
     """What `check` says."""
-    return report_on(with_repository(Observations(machine=machine), repo))
+    return report_on(with_repository(Observations(machine=machine), repo, command=command))
 
 
 def _read(logs: Logs) -> Log | None:
@@ -64,7 +64,7 @@ def run_report(
     repo: PathLike | None = None,
     check: Report | None = None,
 ) -> RunReport:
-    """`check` is `checked(machine, repo)`, if the caller has it already."""
+    """`check` is what `checked` gave, if the caller has it already."""
     seen = Observations(
         given=given or Facts(),
         log=cache(lambda: _read(logs)),

@@ -8,7 +8,9 @@ from torchmend.commands.arguments import PathLike, listed
 from torchmend.commands.check import observe, require_known_cards
 from torchmend.commands.given import given_facts
 from torchmend.knowledge.cuda import builds
-from torchmend.knowledge.libraries import all_changes
+from torchmend.knowledge.history import spellings
+from torchmend.knowledge.import_names import normalised
+from torchmend.knowledge.libraries import all_changes, watched_in
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
 from torchmend.model.text import Text, shorten
@@ -18,11 +20,13 @@ _ASSUMED = Origin(Text("assumed for --torch"), Trust.INFERRED)
 
 
 def _given_packages(values: Iterable[str]) -> dict[str, str]:
-    known = sorted({use.package for use in all_changes() if use.is_in_source} - {"torch", "python"})
+    written = {normalised(use.package): use.package for use in all_changes() if use.is_in_source}
+    spelled = {one: watched_in("machine").get(name, name) for one, name in spellings().items()} | written
+    known = sorted(set(spelled.values()) - {"torch", "python"})
     found = {}
     for value in values:
-        match = re.fullmatch(r"\s*([\w-]+)\s*==?\s*(\d{1,4}(?:\.\d{1,4}){0,2})\s*", value, re.ASCII)
-        if not match or match[1].lower() not in known:
+        match = re.fullmatch(r"\s*([\w-]+)\s*==?\s*(\d{1,4}(?:\.\d{1,4}){0,3})\s*", value, re.ASCII)
+        if not match or spelled.get(normalised(match[1])) not in known:
             raise InputError(
                 Text(
                     "--package takes a value such as numpy==2.1, not `{value}`; the packages: {names}",
@@ -30,7 +34,7 @@ def _given_packages(values: Iterable[str]) -> dict[str, str]:
                     names=", ".join(known),
                 )
             )
-        found[match[1].lower()] = match[2]
+        found[spelled[normalised(match[1])]] = match[2]
     return found
 
 

@@ -11,8 +11,10 @@ def judge(seen: Observations, guard: Guard) -> Report:
     facts = machine.facts if machine else seen.given
     parts: list[Report] = []
     if source:  # each kind of observation pays only for its own rules
-        from torchmend.diagnosis.source import beside_source, judge_source
+        from torchmend.diagnosis.source import beside_source, judge_environment, judge_source
 
+        if machine:
+            parts.append(judge_environment(source, machine, guard))
         parts.append(judge_source(source, facts, guard))
     if machine:
         from torchmend.diagnosis.machine import judge_machine, with_trials

@@ -5,7 +5,7 @@ from dataclasses import replace
 from torchmend.causes import catalogue
 from torchmend.causes.guard import Guard
 from torchmend.causes.in_source import OPTIONAL, UNUSED
-from torchmend.diagnosis.source_rows import ROWS
+from torchmend.diagnosis.source_rows import ENVIRONMENT_ROWS, ROWS
 from torchmend.diagnosis.topics import Heard, judge_topics
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Help, Location, Report
@@ -34,6 +34,14 @@ def judge_source(source: Source, facts: Facts, guard: Guard) -> Report:
     )
     findings = tuple(_offering_portable(one, source) for one in findings)
     return Report(facts=facts, findings=findings, notes=source.notes, checked=rows)
+
+
+def judge_environment(source: Source, machine: Machine, guard: Guard) -> Report:
+    """Holds the source's imports against what is installed."""
+    findings, rows = judge_topics(
+        ENVIRONMENT_ROWS, catalogue.rules("environment"), (source, machine), source.silences.heard, guard
+    )
+    return Report(facts=machine.facts, findings=findings, checked=rows)
 
 
 def beside_source(machine: Machine, source: Source) -> tuple[Machine, Heard]:

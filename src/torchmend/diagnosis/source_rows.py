@@ -1,8 +1,13 @@
 """What each row of the table says about a repository's source."""
 
+from torchmend.causes.installation._lacking_uses.faults import installed_of, package_in
+from torchmend.causes.installation.package_missing.lacking import Finder
 from torchmend.diagnosis.topics import Row, Seen
 from torchmend.knowledge.cuda.targets import distinct
+from torchmend.knowledge.history import library_of, tables_date
+from torchmend.knowledge.import_names import is_standard, standard_range
 from torchmend.model.facts import Facts
+from torchmend.model.machine import Machine
 from torchmend.model.source import Source
 from torchmend.model.text import Text, some
 
@@ -34,6 +39,40 @@ def _apis_seen(source: Source, facts: Facts) -> Seen:
     return Seen(Text("uses that depend on the release: {count}", count=len(source.mentions)))
 
 
+def _history_seen(source: Source, facts: Facts) -> Seen | None:
+    """Python's own library is always there to be judged, so it alone makes no row."""
+    usage = source.usage()
+    foreign = {name: uses[0] for name, uses in usage.imports.items() if not standard_range(name)}
+    libraries = {name: library_of(use.name) for name, use in foreign.items() if not use.is_optional}
+    versions = {one: facts.version_of(package_in(facts, one))[0] for one in filter(None, libraries.values())}
+    judged = {one for one in versions if (found := installed_of(one, facts)) and not found.is_later}
+    outside = [f"{one} {version}" for one, version in versions.items() if version and one not in judged]
+    unknown = [*outside, *(name for name, library in libraries.items() if library is None)]
+    seen = Text("libraries compared with their releases: {count}", count=len(judged))
+    if unknown:
+        seen = Text(
+            "{seen}; unknown to the tables of {date}: {names}",
+            seen=seen,
+            date=tables_date(),
+            names=some(unknown, 6),
+        )
+    return Seen(seen, bool(judged) and not outside) if libraries else None
+
+
+def _imports_seen(source: Source, machine: Machine) -> Seen | None:
+    usage = source.usage()
+    if not (foreign := [name for name in usage.imports if not is_standard(name, machine.facts.python)]):
+        return None
+    if machine.modules is None:
+        return Seen(Text("this snapshot does not say what is installed; make a new one"), judged=False)
+    seen = Text("packages that the code imports: {count}", count=len(foreign))
+    if unknown := Finder(machine.modules, machine.facts.python).unknown(usage):
+        return Seen(
+            Text("{seen}; the snapshot does not tell of {names}", seen=seen, names=some(unknown, 6)), False
+        )
+    return Seen(seen)
+
+
 def _targets_seen(source: Source, facts: Facts) -> Seen | None:
     if not source.targets:
         return Seen(Text("no build fixes an architecture")) if any(b.entries for b in source.builds) else None
@@ -63,10 +102,12 @@ def _batches_seen(source: Source, facts: Facts) -> Seen | None:
     )
 
 
+ENVIRONMENT_ROWS = (Row("imports", Text("imports"), _imports_seen),)
 ROWS = (
     Row("source", Text("source"), _source_seen),
     Row("demands", Text("requirements"), _demands_seen),
     Row("apis", Text("removed APIs"), _apis_seen),
+    Row("history", Text("library releases"), _history_seen),
     Row("targets", Text("build targets"), _targets_seen),
     Row("launches", Text("kernel launches"), _launches_seen),
     Row("devices", Text("device numbers"), _devices_seen),

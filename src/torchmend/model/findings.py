@@ -109,6 +109,7 @@ class Finding:
     excerpt: str | None = None  # the log line at `location`
     frame: Frame | None = None  # the innermost frame in the user's own code
     rival: bool = False  # another explanation of the first finding's failure
+    yields_to_a_run: bool = False  # It rests on a reading of imports, which a job that ran outweighs.
     related: tuple[Location, ...] = ()
     ranks: tuple[int, ...] = ()
     evidence: tuple[Evidence, ...] = ()

@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Frame, Location
+from torchmend.model.needs import Declared
 from torchmend.model.silences import Silences
 from torchmend.model.span import Span, release
 from torchmend.model.spot import Spot
 from torchmend.model.text import Text
-from torchmend.model.usage import Usage
+from torchmend.model.usage import Edit, Usage, Use
 
 # aside: in an example or a module's own demo. count: a number of GPUs, which programs often cap.
 Doubt = Literal["aside", "condition", "default", "count", "slurm", "unused"]
@@ -218,5 +219,7 @@ class Source:
     strays: tuple[Stray, ...] = ()
     calls: Callable[..., Iterable[CallSite]] = lambda *_: ()  # finds the calls of these dotted names
     usage: Callable[[], Usage] = Usage  # is read when it is first asked for
+    edit: Callable[[Use, Edit], Mend | None] = lambda *_: None  # None if the use's form does not allow it
+    declared: Callable[[], tuple[Declared, ...]] = tuple  # every package that the project names
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

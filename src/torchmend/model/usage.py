@@ -41,7 +41,7 @@ class Use(NamedTuple):
     """One name in an import statement, or one chain of attributes that starts with an imported name."""
 
     name: str  # dotted and whole, whatever the file calls it
-    spot: Spot
+    spot: Spot  # of a call, with its arguments
     reach: Reach
     when: When
     module: str = ""  # In an import, the part of `name` that must be a module. It is empty in a chain.
@@ -68,6 +68,31 @@ class Use(NamedTuple):
     def is_optional(self) -> bool:
         """Whether the program carries on without it."""
         return self.reach is Reach.OPTIONAL or self.when is When.GUARDED
+
+
+class Moved(NamedTuple):
+    """`old` is the use's name, or the start of it."""
+
+    old: str
+    new: str
+    is_module: bool
+
+
+class Renamed(NamedTuple):
+    """A keyword of the call."""
+
+    old: str
+    new: str
+
+
+class Keywords(NamedTuple):
+    """The call's positional arguments from `first` on get these names."""
+
+    first: int
+    names: tuple[str, ...]
+
+
+Edit = Moved | Renamed | Keywords
 
 
 def surest_first(use: Use) -> tuple[bool, Reach, When]:

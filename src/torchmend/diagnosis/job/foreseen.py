@@ -16,7 +16,7 @@ def _weighed(finding: Finding, used: Reach) -> Finding:
     """The command has not failed, so only what it loaded can stop it on a GPU."""
     places = [place for place in (finding.location, *finding.related) if place]
     is_installed = not places or re.match(r"/|[A-Za-z]:[/\\]", places[0].path)
-    if Trait.ON_IMPORT in catalogue.cause(finding.cause).traits and is_installed:
+    if finding.yields_to_a_run or (Trait.ON_IMPORT in catalogue.cause(finding.cause).traits and is_installed):
         return replace(finding, severity="warning")
     if finding.severity != "error" or not places or any(map(used.holds, places)):
         return finding
@@ -37,7 +37,8 @@ def still_to_come(
     used = reach if has_run else None
     for finding in foreseen:
         traits = catalogue.cause(finding.cause).traits
-        if traits & dropped or (finding.cause, finding.location) in places:
+        tells_more = finding.yields_to_a_run and finding.related  # A job stops at the first of its imports.
+        if traits & dropped or ((finding.cause, finding.location) in places and not tells_more):
             continue
         if Trait.COMPILING in traits and not (reach and reach.is_their_machine):
             note = Text("this matters only if the real run is built with this machine's compilers")

@@ -1,5 +1,6 @@
 """Reads a repository's source into one `Source`. Nothing in it is imported or run."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 
 from torchmend.evidence.repo import batches, demands, devices, launchers
@@ -13,10 +14,19 @@ from torchmend.evidence.repo.portable_modules import with_portable
 from torchmend.evidence.repo.silences import in_comments
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.usage import read_usage
+from torchmend.evidence.repo.usage.editing import editor
+from torchmend.evidence.repo.usage.entries import started_by
+from torchmend.model.needs import Declared
 from torchmend.model.source import Source
 
 
-def source_of(texts: Texts) -> Source:
+def _declared(texts: Texts) -> tuple[Declared, ...]:
+    from torchmend.evidence.repo.requirements import read_requirements  # Only a missing package needs them.
+
+    return read_requirements(texts.tree).declared
+
+
+def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
     """Each reader takes the files that it needs from `texts`, and fills one field."""
     python = texts.of_kind("python")
     imports = Imports(python)
@@ -44,7 +54,9 @@ def source_of(texts: Texts) -> Source:
         unplaced=tuple(unplaced),
         strays=tuple(placement.strays(builds, unplaced, uses)),
         calls=partial(call_sites, texts, around),
-        usage=cache(partial(read_usage, texts, imports)),
+        usage=cache(partial(read_usage, texts, imports, started_by(command, texts))),
+        edit=editor(texts),
+        declared=cache(partial(_declared, texts)),
         # These three come last: they cover whatever the readers above have loaded.
         files_read=len(texts.loaded()),
         silences=in_comments(texts.loaded()),

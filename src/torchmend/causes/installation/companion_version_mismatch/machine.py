@@ -1,6 +1,6 @@
 """The installed packages that must pair with torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import rule
@@ -23,19 +23,23 @@ def _paired(machine: Machine, name: str) -> str | None:
     return builds.companion(torch, name) if torch and name in builds.COMPANIONS else None
 
 
-def companion_help(machine: Machine, name: str) -> Help | None:
-    """Installs the release that pairs with this torch, from where this torch came. None if unknown."""
+def companion_words(machine: Machine, name: str) -> Sequence[str] | None:
+    """Names the release that pairs with this torch, from where this torch came. None if unknown."""
     facts, version = machine.facts, _paired(machine, name)
     if version is None or facts.installer == "conda":
         return None
     wheels = [build for build in builds.matching(facts) if build.package == "wheel"]
     if facts.torch_backend == "cpu":
-        source = [f"{name}=={version}", "--index-url", _CPU_INDEX]
-    elif not wheels:
+        return [f"{name}=={version}", "--index-url", _CPU_INDEX]
+    return wheels[0].pip_words(name) if wheels else None
+
+
+def companion_help(machine: Machine, name: str) -> Help | None:
+    if not (source := companion_words(machine, name)):
         return None
-    else:
-        source = wheels[0].pip_words(name)
-    text = Text("install the {name} that was released with torch {torch}", name=name, torch=facts.torch)
+    text = Text(
+        "install the {name} that was released with torch {torch}", name=name, torch=machine.facts.torch
+    )
     return Help(text, pip_install("--no-deps", "--force-reinstall", *source))
 
 

@@ -130,7 +130,7 @@ def _binding(file: Module, name: _Name, dotted: str, local: str) -> str | None:
     return statement if local == last else f"{statement} as {local}"
 
 
-def _moved(file: Module, statement: Node, items: list[Node], bindings: list[str]) -> tuple[Splice, ...]:
+def moved(file: Module, statement: Node, items: list[Node], bindings: list[str]) -> tuple[Splice, ...]:
     """The new statements go where the old one is, ahead of what is left of it."""
     start = file.offset(statement.start_byte)
     before = file.text[file.text.rfind("\n", 0, start) + 1 : start]
@@ -166,7 +166,7 @@ def _imported_anew(file: Module, statement: Node, row: list[_Item]) -> Mend | No
     """One mend serves all the names that a statement takes from one change."""
     if not (ported := [one for one in row if one.binding]):
         return None
-    splices = _moved(file, statement, [one.node for one in ported], [one.binding or "" for one in ported])
+    splices = moved(file, statement, [one.node for one in ported], [one.binding or "" for one in ported])
     spelled = (one.name.expression(file) for one in ported if one.name.port[0] == "=")
     mend = Mend(splices, tuple(line for one in spelled if one for line in one[1]))
     for one in ported:
@@ -200,7 +200,7 @@ def _in_statement(file: Module, statement: Node, supplied: Set[str]) -> Iterator
             yield one.name.mention(file, statement, mend if one.binding else None), statement
 
 
-def _is_imported_later(file: Module, top: str, node: Node) -> bool:
+def is_imported_later(file: Module, top: str, node: Node) -> bool:
     """An import further down in the same function makes `top` a local variable that has no value yet."""
     return any(
         (local or dotted.partition(".")[0]) == top
@@ -226,7 +226,7 @@ def _spelled(
         is_lazy = top in sys.stdlib_module_names and module != meaning
         return head + name.successor[len(meaning) :], (f"import {module}",) * is_lazy
     needed = "packaging.version" if module == "packaging" else module
-    is_free = file.is_free(top) and not _is_imported_later(file, top, node)
+    is_free = file.is_free(top) and not is_imported_later(file, top, node)
     return (name.successor, (f"import {needed}",)) if is_free else None
 
 

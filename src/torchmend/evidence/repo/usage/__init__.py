@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions.names import prefixes
 from torchmend.evidence.repo.texts import File, Texts, matches
 from torchmend.evidence.repo.usage.definitions import led_to
-from torchmend.evidence.repo.usage.entries import Entries, find_entries, is_unit_test
+from torchmend.evidence.repo.usage.entries import Entries, find_entries, is_left_out
 from torchmend.evidence.repo.usage.own import Own
 from torchmend.evidence.repo.usage.reading import Place, Reading, read_file
 from torchmend.model.usage import Reach, Usage, Use, When, surest_first
@@ -29,13 +29,17 @@ class _Program:
         self._reach: dict[PurePosixPath, Reach] = {}
         self._follow()
         for path, file in self._python.items():
-            if not is_unit_test(file):
+            if not is_left_out(file):
                 self._reading(path)
 
     def _reading(self, path: PurePosixPath) -> Reading:
         if path not in self.readings:
-            self.readings[path] = read_file(self._python[path], lambda name: self.is_foreign(path, name))
+            self.readings[path] = read_file(self._python[path], partial(self._own_files, path))
         return self.readings[path]
+
+    def _own_files(self, path: PurePosixPath, name: str) -> list[File] | None:
+        paths = self.own.files_of(path, name)
+        return None if paths is None else [self._python[one] for one in paths if one in self._python]
 
     def is_foreign(self, path: PurePosixPath, name: str) -> bool:
         return self.own.files_of(path, name) is None

@@ -1,9 +1,10 @@
 """The files at which a user starts the project."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Iterator, Sequence, Set
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from torchmend.evidence.repo.imports import Imports
@@ -22,6 +23,7 @@ _DOES_ELSE = re.compile(
     r"|(?:^|[/_. -])(?:old|bak|backup|copy|unused|archived?)(?:$|[/_. -])"
 )
 _LEARNS = re.compile(r"\.backward\(|[tT]rainer\.(?:fit|train)\(")
+_COMPILES = re.compile(r"Extension\b|cythonize|create_extension")
 _PLAIN = ("train", "main")
 _USUAL = re.compile(r"(?:pre)?train|main|run|fine_?tun")
 _PACKAGING = ("setup.py", "pyproject.toml", "setup.cfg")
@@ -33,7 +35,10 @@ class Entries(NamedTuple):
     other: tuple[PurePosixPath, ...]
 
 
-def is_unit_test(file: File) -> bool:
+def is_left_out(file: File) -> bool:
+    """Tests and docs are, and so is a setup.py that compiles nothing, since pip runs it apart."""
+    if file.path.name == "setup.py" and "setup(" in file.text:
+        return _COMPILES.search(file.text) is None
     is_named_so = file.path.name.startswith("test_") or file.path.stem.endswith(("_test", "conftest"))
     return is_test(file.path) or (
         is_named_so and re.search(r"pytest|unittest|absltest", file.text) is not None
@@ -75,6 +80,19 @@ def _documented(texts: Texts) -> set[PurePosixPath]:
     return found & python.keys()
 
 
+def started_by(command: Sequence[str], texts: Texts) -> tuple[PurePosixPath, ...]:
+    """The repository's script that a command starts from the current folder, if there is one."""
+    for before, word in zip(["", *command], command, strict=False):
+        stem = word.replace(".", "/")
+        for name in (f"{stem}.py", f"{stem}/__main__.py") if before == "-m" else (word,):
+            real = Path(os.path.realpath(name))
+            if name.endswith(".py") and real.is_relative_to(texts.tree.root):
+                path = PurePosixPath(real.relative_to(texts.tree.root).as_posix())
+                if path in texts.of_kind("python"):
+                    return (path,)
+    return ()
+
+
 def _packages(python: Iterable[PurePosixPath]) -> Iterator[PurePosixPath]:
     for path in python:
         if re.fullmatch(r"(?:src/)?\w+/__init__\.py", path.as_posix()) and not _is_apart(path):
@@ -96,7 +114,7 @@ def _preferred(scripts: Set[PurePosixPath], documented: Set[PurePosixPath]) -> s
 
 def find_entries(texts: Texts, imports: Imports) -> Entries:
     """The main ones are those that train. Without such, they are the other scripts and the packages."""
-    python = {path: file for path, file in texts.of_kind("python").items() if not is_unit_test(file)}
+    python = {path: file for path, file in texts.of_kind("python").items() if not is_left_out(file)}
     documented = _documented(texts) & python.keys()
 
     def is_script(path: PurePosixPath) -> bool:
@@ -126,6 +144,7 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
         near = {path for path in near if path in documented}
     folders = {path.parent for path in packages if is_packaged}
     offered = {path for path in python if path.name == "__init__.py" and not folders.isdisjoint(path.parents)}
+    offered |= {path for path in python if path.name == "setup.py" and not _is_apart(path)}
     main = _preferred(training, documented)
     main = main or _preferred(near, documented) | (packages if is_packaged or not near else set())
     main = main or {path for path in python if not imports.naming(path.stem) and not _is_apart(path)}

@@ -12,9 +12,14 @@ from torchmend.evidence.repo.python_source import descendants, string_value, tex
 from torchmend.evidence.repo.texts import MOST_PLACES, File, PythonFile
 from torchmend.evidence.repo.usage.context import Context, Descent, Path
 from torchmend.evidence.repo.usage.definitions import Definition, definitions_in
+from torchmend.evidence.repo.usage.stars import library_rebinds, own_module_rebinds
 from torchmend.model.spot import Spot
 from torchmend.model.usage import Passed, When
 
+# Gives the files that a dotted import runs, or None if it is another package's.
+OwnFiles = Callable[[str], list[File] | None]
+
+_MOST_BEFORE_A_STAR = 60
 _IMPORT = re.compile(rb"import\b|import_module\(|__import__\(")
 _CHAIN = re.compile(rb"([A-Za-z_]\w*)[\w.]*")
 _BY_STRING = ("import_module", "__import__")
@@ -92,8 +97,8 @@ def _pattern_of(argument: Node, file: PythonFile) -> str:
 
 
 class _Reader:
-    def __init__(self, file: PythonFile, is_foreign: Callable[[str], bool]) -> None:
-        self._file, self._is_foreign = file, is_foreign
+    def __init__(self, file: PythonFile, own_files: OwnFiles) -> None:
+        self._file, self._own_files = file, own_files
         self._descent = Descent(file.source)
         self.found = Reading([], [], [], set(), definitions_in(file), {})
         # For each local name and scope: what imports make it mean. None stands for any other binding.
@@ -119,7 +124,22 @@ class _Reader:
             self.found.imports.append(place)
             meaning = place if local else place._replace(name=name.partition(".")[0])
             scope = context.scopes[-1] if context.scopes else None
-            self._bound[local or meaning.name][scope].append(meaning if self._is_foreign(name) else None)
+            if local == "*":
+                self._star(name)
+            else:
+                self._bound[local or meaning.name][scope].append(
+                    meaning if self._own_files(name) is None else None
+                )
+
+    def _star(self, module: str) -> None:
+        own = self._own_files(module)
+        for word, scopes in islice(self._bound.items(), _MOST_BEFORE_A_STAR):
+            if (earlier := next(iter(scopes.get(None, ())), None)) and (
+                library_rebinds(module, word, earlier.name)
+                if own is None
+                else own_module_rebinds(own[-1:], word, earlier.name)
+            ):
+                scopes[None].insert(0, None)
 
     def _by_string(self, path: Path, context: Context) -> None:
         call = path.up.up if path.up and path.up.node.type == "attribute" else path.up
@@ -185,7 +205,7 @@ class _Reader:
             return
         passed = _passed(outer.children[-1]) if leads and outer.type == "call" else None
         if len(parts) > 1 or passed:
-            place = self._place(".".join(parts), path.node, context)
+            place = self._place(".".join(parts), outer if passed else path.node, context)
             self.found.chains.append(
                 place._replace(
                     spot=place.spot._replace(start=self._file.offset(start)),
@@ -250,9 +270,8 @@ def _is_label(path: Path) -> bool:
     return parent.type == "attribute" and parent.named_child(0) != path.node
 
 
-def read_file(file: File, is_foreign: Callable[[str], bool]) -> Reading:
-    """`is_foreign` tells the dotted imports whose chains are wanted."""
-    reader = _Reader(PythonFile(file), is_foreign)
+def read_file(file: File, own_files: OwnFiles) -> Reading:
+    reader = _Reader(PythonFile(file), own_files)
     reader.read_imports()
     reader.read_chains()
     reader.read_calls()

@@ -1,0 +1,1 @@
+"""The uses that the installed releases lack, by the libraries' history."""
