@@ -123,7 +123,7 @@ def test_pypi_is_out_of_reach_wherever_it_has_another_build_of_the_version(tmp_p
         if build.package != "wheel" or build.pypi_default:
             continue
         request = Request(machine(), found if build.torchaudio else None, PlanOptions(mirror=mirror), Aim())
-        steps = installs(request, build, caps, None)
+        steps = installs(request, build, caps)
         assert not any({"--no-index", "--index-url"} <= set(step) for step in steps)
         first = steps[0]
         if "--find-links" in first:  # an index's own page lists projects, and no wheels

@@ -50,7 +50,8 @@ def test_json_holds_the_plan(as_json, detector):
     assert plan["required_fixes"] == [
         "replace `torch._six.PY3`, gone from torch 1.8, with `True` (det/loading.py:3)"
     ]
-    assert "torch==1.8.1+cu111" in plan["commands"][-1]
+    assert "torch==1.8.1+cu111" in plan["commands"][-2]
+    assert [one["name"] for one in plan["packages"]][:2] == ["yacs", "matplotlib"]
     assert all(choice["reason"] for choice in plan["choices"])
 
 

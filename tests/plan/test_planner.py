@@ -166,7 +166,7 @@ def test_mmcv_comes_prebuilt_within_the_asserted_range(tmp_path):
     plan = planned(machine("RTX 3090"), project(tmp_path, MMCV_USER))
     assert (build_of(plan), plan.mmcv) == ("1.7.1+cu110", "mmcv-full==1.4.0")
     assert "https://download.openmmlab.com/mmcv/dist/cu110/torch1.7/index.html" in plan.commands[-1]
-    assert "yapf<0.40.2" in plan.installs[-1]
+    assert "yapf<0.40.2" in plan.commands[-1]
 
 
 def test_mmcv_is_compiled_only_when_no_prebuilt_one_suits(tmp_path):

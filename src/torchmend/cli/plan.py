@@ -30,8 +30,8 @@ def _announce(words: Sequence[str]) -> None:
     ),
     short_help=Text("What should I install?"),
     help=Text(
-        "Find the torch build that suits the GPUs, the driver and the Python, and that is nearest to what "
-        "REPO was written for. Without REPO, the newest that suits."
+        "Plan all that REPO needs: the torch build that suits the GPUs, the driver and the Python, and the "
+        "other packages in releases that work with the code. Without REPO, the newest torch that suits."
     ),
 )
 @click.argument("repo", required=False, metavar="[REPO]")
@@ -47,7 +47,7 @@ def _announce(words: Sequence[str]) -> None:
 @click.option(
     "--installer",
     type=click.Choice(get_args(Installer)),
-    help=Text("Whose commands to print. Default: uv in its own environments, else pip."),
+    help=Text("Whose commands to use. Default: uv with --create and in its own environments, else pip."),
 )
 @click.option("--mirror", metavar="URL", help=Text("Your mirror of PyPI."))
 @click.option("--torch-mirror", metavar="URL", help=Text("Your mirror of download.pytorch.org/whl."))

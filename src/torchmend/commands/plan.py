@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from torchmend.commands.arguments import PathLike, listed
-from torchmend.commands.check import check, observe, require_known_cards
+from torchmend.commands.check import observe, require_known_cards
 from torchmend.commands.diagnosing import report_on
 from torchmend.commands.given import given_facts
 from torchmend.evidence.machine.files import which
@@ -131,14 +131,16 @@ def plan(
     create: PathLike | None = None,
     announce: Callable[[Sequence[str]], None] | None = None,
 ) -> PlanReport:
-    """Find the torch build that suits the machine and `repo`. Nothing changes unless `create` is given.
+    """Choose a torch for the machine, and all else that `repo` needs.
 
-    The arguments mean what the options of `torchmend plan` do. `announce` hears each command that `create`
-    runs. Raises InputError for a bad argument, or if the new environment cannot be built.
+    Nothing changes unless `create` is given. The arguments mean what the options of `torchmend plan` do.
+    `announce` hears each command that `create` runs.
+    Raises InputError for a bad argument, or if the new environment cannot be built.
     """
     gpus, ignore = listed(gpus), listed(ignore)
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version)
     require_known_cards(given, or_later=True)
+    installer = installer or ("uv" if create is not None else None)
     options = _options(installer, mirror, torch_mirror, torch)
     _one_of("--platform", platform, PLATFORMS)
     if ignore and repo is None:
@@ -152,7 +154,7 @@ def plan(
     if repo is not None:
         from torchmend.evidence.repo.project import read_project
 
-        project = read_project(repo, ignore)
+        project = read_project(repo, ignore, whole=True)
     observed = _observed(given, python, machine)
     said_by = "--platform"
     if (platform, python, machine, create) == (None,) * 4 and any(map(cards.only_on_arm, given.gpus)):
@@ -176,18 +178,10 @@ def plan(
     if create is None:
         return replace(report, plan=outcome)
 
-    from torchmend.remedies import environment
+    from torchmend.commands.creating import created
 
     folder = Path(os.path.expanduser(create))  # noqa: PTH111 - never raises
-    created = environment.create(outcome, folder, options, observed.environment.python, announce)
-    checked = check(python=created, gpus=gpus, driver=driver)
-    return replace(
-        report,
-        facts=checked.facts,
-        findings=checked.findings,
-        notes=(*report.notes, *checked.notes),
-        checked=checked.checked,
-        terminal=checked.terminal,
-        plan=outcome,
-        created=str(created),
+    needs, base = project.needs if project else None, observed.environment.python
+    return created(
+        report, outcome, needs, folder, options, base=base, gpus=gpus, driver=driver, announce=announce
     )

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 from torchmend.model.findings import Help, Location, Report
+from torchmend.model.needs import CodeDate, Created, FailedImport, LeftOut, Needs, Package, Step
 from torchmend.model.remedies import Install, Installer, Terminal
 from torchmend.model.span import Span
 
@@ -60,6 +61,7 @@ class Project:
     uses: frozenset[str] = frozenset()  # torchvision, torchaudio, mmcv, mmcv.ops, tensorboard
     cuda_source: Location | None = None  # a sign that it compiles CUDA code of its own
     notes: tuple[str, ...] = ()  # what could not be read
+    needs: Needs | None = None  # None: only torch is to be planned for
 
     def pins_of(self, *packages: str) -> list[Pin]:
         return [pin for pin in self.pins if pin.package in packages]
@@ -89,6 +91,18 @@ class Choice:
     reason: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rest:
+    """The part of a plan that comes after torch."""
+
+    packages: tuple[Package, ...] = ()
+    steps: tuple[Step, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    cautions: tuple[str, ...] = ()
+    needs_nvcc: bool = False
+
+
 @dataclass(frozen=True)
 class RequiredFix:
     text: str
@@ -108,8 +122,8 @@ class Plan:
     caps: tuple[str, ...]  # requirements such as numpy<2
     toolkit: str  # the CUDA toolkit that extensions must be built with
     arch_list: str | None  # TORCH_CUDA_ARCH_LIST; None when no GPU is known
-    installs: tuple[tuple[str, ...], ...]  # the arguments of each `pip install`, in order
-    install: Install  # the same, with the making of a new environment if one is needed
+    installs: tuple[tuple[str, ...], ...]  # the arguments of each `pip install` for torch, in order
+    install: Install  # those and `steps`, with the making of a new environment if one is needed
     terminal: Terminal
     rebuild: tuple[Help, ...]  # what to do before compiling the repository's extensions
     required_fixes: tuple[RequiredFix, ...]
@@ -117,6 +131,11 @@ class Plan:
     cautions: tuple[str, ...]
     manual_fixes: tuple[RequiredFix, ...] = ()  # also required, but `fix` cannot make them
     is_presumed: bool = False  # the release is newer than the tables, so its variant is a guess
+    packages: tuple[Package, ...] = ()  # all else that the project needs
+    steps: tuple[Step, ...] = ()  # They install those packages and mmcv, after `installs`.
+    left_out: tuple[LeftOut, ...] = ()
+    date: CodeDate | None = None
+    own_installs: tuple[Help, ...] = ()  # for the repository's own packages, which `--create` does not run
 
     @property
     def commands(self) -> tuple[str, ...]:
@@ -169,3 +188,9 @@ class PlanReport(Report):
     plan: Plan | None
     impasse: Impasse | None = None
     created: str | None = None  # the new environment's interpreter
+    environment: Created | None = None  # what was put into it
+    failed_imports: tuple[FailedImport, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return super().failed or any(one.use.is_certain for one in self.failed_imports)

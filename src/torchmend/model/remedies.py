@@ -10,7 +10,8 @@ from torchmend.model import shell
 Installer = Literal["pip", "uv", "conda"]
 Words = tuple[str, ...]
 
-_TAKES_A_VALUE = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
+_TAKES_A_VALUE: Words = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
+_TAKES_A_VALUE += ("--only-binary", "--exclude-newer", "--exclude-newer-package")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Install:
     conda: Words = ()  # the arguments of a `conda install`, which comes first
     python: str | None = None
     name: str | None = None
-    arch_list: str | None = None  # the TORCH_CUDA_ARCH_LIST with which the last step compiles
+    arch_list: str | None = None  # the TORCH_CUDA_ARCH_LIST for the steps that compile
 
     @property
     def packages(self) -> Words:
@@ -120,7 +121,8 @@ class Install:
         lines += [inside.pip("install", *step) for step in self.steps]
         pasted = [inside.line(*words) for words in lines]
         if self.arch_list:
-            pasted.insert(-1, Setting({"TORCH_CUDA_ARCH_LIST": self.arch_list}).command(terminal))
+            first = next((n for n, words in enumerate(lines) if "--no-build-isolation" in words), -1)
+            pasted.insert(first, Setting({"TORCH_CUDA_ARCH_LIST": self.arch_list}).command(terminal))
         return "\n".join(pasted)
 
 

@@ -21,6 +21,7 @@ class Aim:
     bounds: tuple[Bound, ...] = ()  # hard ones
     declared: tuple[Pin, ...] = ()  # ranges that an installer would enforce
     cautions: tuple[str, ...] = ()
+    is_dated: bool = False  # or else the date of the code does
 
     @property
     def exact(self) -> bool:
@@ -150,15 +151,25 @@ def _written_for(project: Project | None, near: str | None) -> Aim:
     return replace(aim, releases=(last[ceiling],), ceiling=ceiling)
 
 
-def aim_of(project: Project | None, near: str | None, installed: str | None = None) -> Aim:
-    """`near` is the release to stay close to when the repository gives no hint.
+def _dated(aim: Aim, then: str | None) -> Aim:
+    """A range such as `>=1.7` says less about what the authors ran than the date of their code."""
+    demands: list[Bound | Pin] = [*aim.pins, *([aim.ceiling] if aim.ceiling else [])]
+    if then is None or aim.exact or not all(_allows(one, then) for one in demands):
+        return aim
+    return replace(aim, releases=(then,), pins=(), ceiling=None, is_dated=True)
+
+
+def aim_of(
+    project: Project | None, near: str | None, installed: str | None = None, then: str | None = None
+) -> Aim:
+    """`near` is the release to stay close to when the repository gives no hint, and `then` is its date's.
 
     The `installed` release is never given up for an older one, unless the repository has a word against it.
     """
-    aim = _written_for(project, near)
+    aim = _dated(_written_for(project, near), then)
     if not installed or release(installed) <= max(map(release, aim.releases or [horizon.newest("torch")])):
         return aim
     demands: list[Bound | Pin] = [*aim.pins, *project.bounds_of(*FAMILY)] if project else []
     if not all(_allows(demand, installed) for demand in demands):
         return aim
-    return replace(aim, releases=(installed,), pins=(), ceiling=None)
+    return replace(aim, releases=(installed,), pins=(), ceiling=None, is_dated=False)

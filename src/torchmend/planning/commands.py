@@ -8,6 +8,7 @@ from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda import builds, horizon
 from torchmend.knowledge.cuda.builds import COMPANIONS, PYTORCH_WHEELS, Build
 from torchmend.model.errors import InputError
+from torchmend.model.needs import Package, Step
 from torchmend.model.plan import PlanOptions
 from torchmend.model.remedies import Install, Words
 from torchmend.model.span import release
@@ -76,7 +77,7 @@ def from_mirror(options: PlanOptions) -> Words:
     return ("--index-url", options.mirror, *_trusted(options.mirror)) if options.mirror else ()
 
 
-def _at(address: str, options: PlanOptions) -> str:
+def at_mirror(address: str, options: PlanOptions) -> str:
     """One of PyTorch's addresses, on the user's mirror if there is one."""
     return (options.torch_mirror or PYTORCH_WHEELS).rstrip("/") + address.removeprefix(PYTORCH_WHEELS)
 
@@ -91,7 +92,7 @@ def _beside_installed(request: Request, build: Build, caps: Sequence[str]) -> li
     options, added = request.options, missing_companions(request)
     if not added or not horizon.is_later("torch", build.torch):  # no index has those of one's own build
         return [(build.install_spec, *caps, *from_mirror(options))]
-    source = ("--extra-index-url", _at(build.install_from, options), *_trusted(options.torch_mirror))
+    source = ("--extra-index-url", at_mirror(build.install_from, options), *_trusted(options.torch_mirror))
     return [(build.install_spec, *added, *caps, *source, *from_mirror(options))]
 
 
@@ -106,7 +107,7 @@ def _torch_installs(request: Request, build: Build, caps: Sequence[str]) -> list
     if build.pypi_default and not (replaces and (build.is_tagged("torch") or may_be_pypis)):
         return [(*_family(request, build, False).values(), *caps, *mirror, *again)]
     family = _family(request, build, True)
-    source, trusted = _at(build.install_from, options), _trusted(options.torch_mirror)
+    source, trusted = at_mirror(build.install_from, options), _trusted(options.torch_mirror)
     own = [package for package in family if build.shares_source(package)]
     everything = (*family.values(), *caps)
     # PyTorch's index holds all that torch 2 depends on, but not every release that a cap may need.
@@ -117,28 +118,41 @@ def _torch_installs(request: Request, build: Build, caps: Sequence[str]) -> list
         force = () if build.is_tagged("torch") else again
         first = (*(family[package] for package in own), *alone, *build.only_from(source), *trusted, *force)
         page = build.torchaudio_page if "torchaudio" in family else None
-        links = ("--find-links", _at(page, options), *trusted) if page else ()
+        links = ("--find-links", at_mirror(page, options), *trusted) if page else ()
         return [first, (*everything, *links, *mirror)] if alone or needs_pypi else [first]
     if build.install_by == "find-links":
         return [(*everything, "--find-links", source, *trusted, *mirror)]
     return [(*everything, "--extra-index-url" if needs_pypi else "--index-url", source, *trusted, *mirror)]
 
 
-def _mmcv_installs(request: Request, build: Build, caps: Sequence[str], mmcv: Mmcv | None) -> list[Words]:
+def mmcv_steps(request: Request, build: Build, caps: Sequence[str], mmcv: Mmcv | None) -> list[Step]:
+    """Caps are repeated, or this step could lift them."""
     if mmcv is None:
         return []
     mirror = from_mirror(request.options)
+    package = Package(name=mmcv.name, specifier=f"=={mmcv.version}", version=mmcv.version)
+    step = Step(packages=(package,), held=tuple(caps), options=mirror, may_fail=mmcv.compiled)
     if mmcv.prebuilt:
-        return [(mmcv.requirement, *caps, "--find-links", wheels.mmcv_page(build), *mirror)]
+        return [replace(step, options=("--find-links", wheels.mmcv_page(build), *mirror))]
     if mmcv.compiled:  # its setup.py imports torch, and silently builds no operators without it
-        return [("wheel", "ninja", *mirror), (mmcv.requirement, *caps, "--no-build-isolation", *mirror)]
-    return [(mmcv.requirement, *caps, *mirror)]
+        return [build_tools(request.options), replace(step, options=("--no-build-isolation", *mirror))]
+    return [step]
 
 
-def installs(request: Request, build: Build, caps: Sequence[str], mmcv: Mmcv | None) -> list[Words]:
-    """The arguments of each `pip install`. Caps are repeated, or a later step could lift them."""
-    for_torch = [cap for cap in caps if not cap.startswith("yapf")]
-    return _torch_installs(request, build, for_torch) + _mmcv_installs(request, build, caps, mmcv)
+def build_tools(options: PlanOptions) -> Step:
+    return Step(packages=(Package(name="wheel"), Package(name="ninja")), options=from_mirror(options))
+
+
+def installs(request: Request, build: Build, caps: Sequence[str]) -> list[Words]:
+    """The arguments of each `pip install` for torch and its companions."""
+    return _torch_installs(request, build, [cap for cap in caps if not cap.startswith("yapf")])
+
+
+def held_family(request: Request, build: Build) -> Words:
+    """What keeps a later step from trading torch for another package's sake."""
+    if build.basis == "installed":
+        return (build.install_spec,)
+    return tuple(pin for name, pin in _family(request, build, False).items() if name != "torchaudio")
 
 
 def upgrade_pip(options: PlanOptions) -> Words:
@@ -160,18 +174,22 @@ def conda_twin(request: Request, candidate: Candidate) -> Build | None:
 
 
 def remedy(
-    request: Request, candidate: Candidate, caps: Sequence[str], mmcv: Mmcv | None, arch_list: str | None
+    request: Request, candidate: Candidate, caps: Sequence[str], later: Sequence[Step], arch_list: str | None
 ) -> Install:
     options, build = request.options, candidate.build
-    steps = installs(request, build, caps, mmcv)
+    steps = installs(request, build, caps)
     conda: Words = ()
     if twin := conda_twin(request, candidate):
         channels = [word for channel in twin.install_from.split() for word in ("-c", channel)]
         _, *pins = _family(request, twin, False).values()
         others = [*pins, *(cap for cap in caps if not cap.startswith("yapf"))]
         conda = ("-y", *twin.install_spec.split(), *others, builds.CONDA_MKL, *channels)
-        steps = _mmcv_installs(request, build, caps, mmcv)
-    install = Install(tuple(steps), conda, arch_list=arch_list if mmcv and mmcv.from_source else None)
+        steps = []
+    steps += [step.arguments(options.installer) for step in later]
+    if options.installer == "uv" and request.needs and request.needs.configures_uv:
+        steps = [(*words, "--no-config") for words in steps]  # or the repository could name another index
+    compiles = any("--no-build-isolation" in step.options for step in later)
+    install = Install(tuple(steps), conda, arch_list=arch_list if compiles else None)
     if options.interpreter is not None and options.installer != "conda":
         return install
     steps[:0] = [upgrade_pip(options)] * (options.installer == "pip")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from torchmend.knowledge.cuda import arch_lists
+from torchmend.knowledge.cuda import arch_lists, toolkits
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Help
 from torchmend.model.remedies import Setting, Terminal
@@ -15,8 +15,20 @@ def arch_list(candidate: Candidate, archs: Iterable[int]) -> str | None:
     return arch_lists.arch_list(archs, candidate.kit, candidate.build.torch)
 
 
+def nvcc_serves(request: Request, candidate: Candidate) -> bool:
+    """torch only warns of another minor version from 1.11 on, but the nvcc has to know the GPUs."""
+    nvcc, build = request.facts.nvcc, candidate.build
+    if nvcc is None or major_minor(nvcc) == build.cuda:
+        return nvcc is not None
+    own = toolkits.listed_or_presumed(major_minor(nvcc))
+    is_near = numbers(nvcc)[:1] == numbers(build.cuda)[:1] and numbers(build.torch) >= (1, 11)
+    return is_near and own is not None and request.cards.keys() <= own.archs
+
+
 def rebuild_steps(request: Request, candidate: Candidate) -> list[Help]:
     facts, kit, steps = request.facts, candidate.kit, []
+    if facts.nvcc and nvcc_serves(request, candidate):
+        kit = toolkits.listed_or_presumed(major_minor(facts.nvcc)) or kit
     if candidate.build.basis == "presumed":
         steps.append(
             Help(Text("install the CUDA toolkit that torch was built with, and point CUDA_HOME at it"))

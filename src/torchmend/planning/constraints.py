@@ -1,9 +1,11 @@
 """The set-ups that exist, and the tests that the machine, the user and the repository put them to."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda import builds, cards, horizon, toolkits
@@ -19,6 +21,10 @@ from torchmend.model.text import Text
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.aim import Aim
 from torchmend.planning.unlisted import unlisted_builds
+
+if TYPE_CHECKING:
+    from torchmend.model.needs import Needs
+    from torchmend.planning.whole import Whole
 
 
 class Candidate(NamedTuple):
@@ -39,6 +45,11 @@ class Request:
     project: Project | None
     options: PlanOptions
     aim: Aim
+    whole: Whole | None = None  # if the project's other packages are planned too
+
+    @property
+    def needs(self) -> Needs | None:
+        return self.project.needs if self.project else None
 
     @property
     def cards(self) -> dict[int, Gpu]:

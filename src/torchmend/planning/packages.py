@@ -10,7 +10,7 @@ from torchmend.model.span import Span, release
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 from torchmend.planning.aim import strongest
-from torchmend.planning.constraints import Candidate
+from torchmend.planning.constraints import Candidate, Request
 
 # Without its first wheels, a cap might name a release that does not install on the chosen Python.
 _CAPPED = [name for name, one in libraries.all_libraries().items() if one.can_be_pinned and one.first_wheels]
@@ -22,10 +22,14 @@ class Mmcv(NamedTuple):
     prebuilt: bool
 
     @property
-    def requirement(self) -> str:
+    def name(self) -> str:
         """In 2.0 the name `mmcv` passed from the light package to the full one."""
         names = ("mmcv-lite", "mmcv") if numbers(self.version) >= (2,) else ("mmcv", "mmcv-full")
-        return f"{names[self.compiled]}=={self.version}"
+        return names[self.compiled]
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}=={self.version}"
 
     @property
     def from_source(self) -> bool:
@@ -43,7 +47,8 @@ class MmcvWish(NamedTuple):
         return Mmcv(max(prebuilt or self.versions, key=numbers), self.compiled, bool(prebuilt))
 
 
-def mmcv_wish(project: Project | None) -> MmcvWish | None:
+def mmcv_wish(request: Request) -> MmcvWish | None:
+    project = request.project
     pins = project.pins_of("mmcv", "mmcv-full") if project else []
     # Many READMEs only mention it. A requirement that nothing imports is left to the user.
     if project is None or not project.uses & {"mmcv", "mmcv.ops"}:
@@ -55,6 +60,8 @@ def mmcv_wish(project: Project | None) -> MmcvWish | None:
     spans = [bound.span for bound in project.bounds_of("mmcv")] + [pin.span for pin in named]
     for span in (*spans, Span(below=(2, 0, 0)) if full else Span()):
         versions = [version for version in versions if version in span] or versions
+    if request.whole:
+        versions = request.whole.mmcv_among(versions)
     compiled = full or "mmcv.ops" in project.uses or (bool(named) and numbers(versions[0]) >= (2,))
     return MmcvWish(tuple(versions), compiled and numbers(versions[-1]) >= (1,))
 

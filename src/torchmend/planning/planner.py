@@ -1,11 +1,15 @@
 """Finds the build that suits the GPUs, the driver, the Python, the platform and the repository at once."""
 
+import posixpath
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmend.knowledge.cuda.builds import CONDA_MKL
 from torchmend.model.facts import Facts
-from torchmend.model.plan import Choice, Impasse, Plan, PlanOptions, Project
-from torchmend.model.remedies import Terminal
+from torchmend.model.findings import Help, Location
+from torchmend.model.plan import Choice, Impasse, Plan, PlanOptions, Project, Rest
+from torchmend.model.remedies import Terminal, pip_install
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor
 from torchmend.planning import commands, compiling, packages, reasons
@@ -45,9 +49,29 @@ def _within_the_tables(request: Request, chosen: Candidate) -> Iterator[str]:
         )
 
 
+def _own_installs(project: Project | None, terminal: Terminal) -> Iterator[Help]:
+    """Their requirements are in the plan already, and their own pins would undo it."""
+    if project is None or project.needs is None:
+        return
+    options = ("--no-deps", *("--no-build-isolation",) * bool(project.cuda_source), "-e")
+    folders: dict[str, Location] = {}
+    for one in project.needs.declared:
+        if one.folder and one.firmness != "aside":
+            folders.setdefault(one.folder, one.location)
+    for folder, place in folders.items():
+        text = Text("{place} installs this folder, which runs its build script", place=place)
+        yield Help(text, pip_install(*options, _joined(project.needs.root, folder)), terminal)
+
+
+def _joined(root: str, folder: str) -> str:
+    """As an installer tells a folder from a package's name, and from an option."""
+    path = posixpath.normpath(posixpath.join(root, folder))
+    return path if re.match(r"[/\\]|\.\.?(?:/|$)|[A-Za-z]:", path) else f"./{path}"
+
+
 def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     build, project = candidate.build, request.project
-    wish = packages.mmcv_wish(project)
+    wish = packages.mmcv_wish(request)
     mmcv = wish.for_build(build) if wish else None
     caps = packages.caps(candidate, project, mmcv)
     requirements = [cap.name + cap.value for cap in caps]
@@ -65,8 +89,16 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
     if arch_list:
         reason = Text("the nearest targets to your GPUs that this toolkit and this torch both know")
         choices.append(Choice("TORCH_CUDA_ARCH_LIST", arch_list, reason))
-    compiles = (project and project.cuda_source) or (mmcv and mmcv.from_source)
+    rest = Rest(steps=tuple(commands.mmcv_steps(request, build, requirements, mmcv)))
+    if request.whole:
+        from torchmend.planning.rest import rest_of
+
+        rest = rest_of(request, request.whole, candidate, caps, mmcv)
+        choices = [one for one in choices if one.name not in {later.name for later in rest.choices}]
+    compiles = (project and project.cuda_source) or (mmcv and mmcv.from_source) or rest.needs_nvcc
     edits = packages.required_fixes(candidate, project, mmcv)
+    install = commands.remedy(request, candidate, requirements, rest.steps, arch_list)
+    terminal = Terminal(request.facts.system, options.interpreter or "python", options.installer)
     return Plan(
         python=candidate.python,
         torch=build.torch,
@@ -77,19 +109,25 @@ def _plan(request: Request, candidate: Candidate, merit: Merit) -> Plan:
         caps=tuple(requirements),
         toolkit=build.cuda,
         arch_list=arch_list,
-        installs=tuple(commands.installs(request, build, requirements, mmcv)),
-        install=commands.remedy(request, candidate, requirements, mmcv, arch_list),
-        terminal=Terminal(request.facts.system, options.interpreter or "python", options.installer),
+        installs=tuple(commands.installs(request, build, requirements)),
+        install=install,
+        terminal=terminal,
         rebuild=tuple(compiling.rebuild_steps(request, candidate)) if compiles else (),
         required_fixes=tuple(edit for edit in edits if not edit.by_hand),
         manual_fixes=tuple(edit for edit in edits if edit.by_hand),
-        choices=tuple(choices),
+        choices=(*choices, *rest.choices),
         cautions=(
             *reasons.cautions(request, candidate, mmcv),
+            *rest.cautions,
             *_with_another_python(request, merit),
             *_within_the_tables(request, candidate),
         ),
         is_presumed=build.basis == "presumed",
+        packages=rest.packages,
+        steps=rest.steps,
+        left_out=rest.left_out,
+        date=request.whole.date if request.whole else None,
+        own_installs=tuple(_own_installs(project, replace(terminal, python=install.interpreter(terminal)))),
     )
 
 
@@ -102,7 +140,13 @@ def plan_for(
     """
     options = options or PlanOptions()
     installed = facts.torch if options.interpreter is not None and not options.torch else None
-    request = Request(facts, project, options, aim_of(project, near, installed))
+    whole = None
+    if project and project.needs:
+        from torchmend.planning.whole import Whole  # It loads the libraries' histories.
+
+        whole = Whole(project, project.needs, facts)
+    aim = aim_of(project, near, installed, whole.torch_then if whole else None)
+    request = Request(facts, project, options, aim, whole)
     python = major_minor(facts.python) if facts.python else None
     possible = list(meeting(constraints(request), candidates(request, python)))
     return _plan(request, *best(possible, request)) if possible else impasse(request)

@@ -40,6 +40,8 @@ def _written_for(request: Request, target: str) -> str:
             place=aim.ceiling.locations[0],
             needs=needs,
         )
+    if aim.is_dated:
+        return Text("torch {torch} was the newest when the code was written", torch=target)
     return Text("torch {torch} is installed", torch=target)
 
 
@@ -62,7 +64,13 @@ def _obstacle(request: Request, target: str, merit: Merit) -> str:
         return Text("{series} has no prebuilt mmcv that suits", series=series)
     if merit.runs_fully > theirs.runs_fully:
         return Text("some operations of {series} fail on these GPUs", series=series)
-    return Text("the CUDA of {series} cannot compile for these GPUs", series=series)
+    if merit.suits_packages > theirs.suits_packages:
+        return Text("{series} does not suit the project's other packages as well", series=series)
+    if merit.compiles_for_cards > theirs.compiles_for_cards:
+        return Text("the CUDA of {series} cannot compile for these GPUs", series=series)
+    if merit.has_the_names > theirs.has_the_names:
+        return Text("{series} lacks names that the code uses", series=series)
+    return Text("your nvcc {nvcc} cannot build for {series}", nvcc=request.facts.nvcc, series=series)
 
 
 def _newest_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
@@ -79,7 +87,12 @@ def _torch_reason(request: Request, candidate: Candidate, merit: Merit) -> str:
     releases, series = request.aim.releases, major_minor(candidate.build.torch)
     if request.options.torch:
         return Text("you asked for it with `--torch`")
-    if merit.is_installed and not request.aim.exact:
+    if merit.stays and request.aim.exact and not merit.is_pinned_series:
+        return Text(
+            "it is installed, and it suits, although {written_for}; `--torch` chooses another",
+            written_for=_written_for(request, releases[0]),
+        )
+    if merit.stays or (merit.is_installed and not request.aim.exact):
         return Text("it is installed, and it suits")
     if not releases:
         return _newest_reason(request, candidate, merit)
@@ -138,7 +151,7 @@ def choices(
     for name, version in companions.items():
         yield Choice(name, version, Text("it is installed") if build.basis == "installed" else pairs)
     if mmcv:
-        yield Choice(mmcv.requirement.partition("==")[0], mmcv.version, _mmcv_reason(mmcv))
+        yield Choice(mmcv.name, mmcv.version, _mmcv_reason(mmcv))
 
 
 def _about_cards(request: Request, candidate: Candidate) -> Iterator[str]:
@@ -185,7 +198,8 @@ def _about_the_repository(request: Request, candidate: Candidate, mmcv: Mmcv | N
             "that the code uses"
         )
     versions = {"torch": build.torch, "torchvision": build.torchvision, "torchaudio": build.torchaudio}
-    for pin in request.project.pins_of(*FAMILY) if request.project else ():
+    # A plan of the whole project takes the place of its requirement files.
+    for pin in request.project.pins_of(*FAMILY) if request.project and not request.whole else ():
         if (
             pin.standing is Standing.DECLARED
             and not (build.basis != "listed" and (pin.span.low or ()) > release(versions[pin.package]))

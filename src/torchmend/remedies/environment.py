@@ -1,23 +1,35 @@
 """Builds a new environment from a plan, with uv or with venv and pip. An existing one is never touched."""
 
+import datetime
 import os
+import re
 import shutil
-import subprocess
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
+from torchmend.knowledge.import_names import normalised
 from torchmend.model.errors import InputError
+from torchmend.model.needs import Created, LeftOut, Package, Step
 from torchmend.model.plan import Plan, PlanOptions
 from torchmend.model.remedies import Terminal
 from torchmend.model.shell import local_command
 from torchmend.model.text import Text
 from torchmend.planning.commands import from_mirror, upgrade_pip
+from torchmend.planning.retries import Retries
 from torchmend.remedies import interrupts
+from torchmend.remedies.installer import Announce, Runner, answer_of, variables
 
-_SECONDS_TO_ANSWER = 20
-# Each of these would send packages, or take them from, somewhere other than the new environment.
-_REDIRECTING = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+LOCK = "requirements.lock"
+_MOST_TRIES = 60
+_SOURCES = {
+    "--index-url": "--extra-index-url",
+    "--extra-index-url": "--extra-index-url",
+    "--find-links": "--find-links",
+}
 
 
 def interpreter_in(folder: Path) -> Path:
@@ -29,38 +41,28 @@ def require_new(folder: Path) -> None:
         raise InputError(Text("`{path}` exists already; `--create` only makes new folders", path=folder))
 
 
-def _is_python(words: Sequence[str], version: str) -> bool:
-    """Runs the program to ask, because pyenv puts a shim on PATH for every version, active or not."""
-    ask = [*words, "-E", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
-    try:
-        answer = subprocess.run(
-            ask, capture_output=True, stdin=subprocess.DEVNULL, timeout=_SECONDS_TO_ANSWER, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    return answer.stdout.strip() == version.encode()
-
-
-def _find_python(version: str, preferred: str | None) -> tuple[str, ...] | None:
+def _find_python(version: str, preferred: str | None) -> str | None:
+    """Runs each program to ask, because pyenv puts a shim on PATH for every version, active or not."""
     named = ("py", f"-{version}") if sys.platform == "win32" else (f"python{version}",)
-    options = [*([(preferred,)] if preferred else []), named, ("python",), (sys.executable,)]
-    return next((words for words in options if _is_python(words, version)), None)
+    ask = "import sys; print('%d.%d ' % sys.version_info[:2] + sys.executable)"
+    for words in [*([(preferred,)] if preferred else []), named, ("python",), (sys.executable,)]:
+        found, _, path = answer_of([*words, "-E", "-c", ask]).partition(" ")
+        if found == version:
+            return path if Path(path).is_file() else words[0]
+    return None
 
 
-def _steps(plan: Plan, folder: Path, options: PlanOptions, base: str | None) -> list[tuple[str, ...]]:
-    found, interpreter = _find_python(plan.python, base), str(interpreter_in(folder))
+def _making(plan: Plan, folder: Path, options: PlanOptions, found: str | None) -> list[tuple[str, ...]]:
     if options.installer == "conda":
         raise InputError(
             Text("`--create` works with pip or uv; for conda, run the commands that `plan` prints")
         )
     if options.installer == "uv":
-        if shutil.which("uv") is None:
-            raise InputError(Text("uv is not on PATH; install it, or use `--installer pip`"))
-        python = found[0] if found and len(found) == 1 else plan.python
-        steps = [
+        python = found or plan.python
+        return [
             ("uv", "venv", "--seed", "--no-project", "--python", python, str(folder), *from_mirror(options))
         ]
-    elif found is None:
+    if found is None:
         raise InputError(
             Text(
                 "the plan needs Python {python}, which was not found; name one with `--python`, or "
@@ -68,53 +70,92 @@ def _steps(plan: Plan, folder: Path, options: PlanOptions, base: str | None) -> 
                 python=plan.python,
             )
         )
-    else:
-        steps = [
-            (*found, "-I", "-m", "venv", str(folder)),
-            Terminal(python=interpreter).pip("install", *upgrade_pip(options)),
-        ]
-    terminal = Terminal(python=interpreter, installer=options.installer)
-    return steps + [terminal.pip("install", *arguments) for arguments in plan.installs]
+    inside = Terminal(python=str(interpreter_in(folder)))
+    return [(found, "-I", "-m", "venv", str(folder)), inside.pip("install", *upgrade_pip(options))]
 
 
-def _run(words: Sequence[str], environment: dict[str, str]) -> None:
-    line = local_command(*words)
-    try:
-        # The installer's output is progress, and standard output is the report's.
-        status = subprocess.run(
-            words, env=environment, stdin=subprocess.DEVNULL, stdout=2, check=False
-        ).returncode
-    except OSError as error:
-        raise InputError(
-            Text("`{command}` could not start: {reason}", command=line, reason=error.strerror)
-        ) from error
-    if status:
-        raise InputError(
-            Text(
-                "`{command}` failed with status {status}, so the new environment was removed; its "
-                "output is above",
-                command=line,
-                status=status,
-            )
+def _failure(words: Sequence[str], status: int) -> InputError:
+    return InputError(
+        Text(
+            "`{command}` failed with status {status}, so the new environment was removed; its "
+            "output is above",
+            command=local_command(*words),
+            status=status,
         )
+    )
+
+
+def _install(
+    step: Step, runner: Runner, terminal: Terminal, options: PlanOptions
+) -> tuple[list[Package], list[LeftOut]]:
+    """What had to be moved and what had to be left out. Only uv's errors are understood."""
+
+    def first_wheel(requirement: str) -> str | None:
+        (runner.folder / "one.in").write_text(requirement, encoding="utf-8")
+        lowest = ("--no-deps", "--only-binary", ":all:", "--resolution", "lowest-direct")
+        words = Terminal(python=terminal.python, installer="uv").pip("compile", "one.in", *lowest)
+        found = re.search(r"(?m)^[\w.-]+==([\w.!]+)", runner.ask(*words, *from_mirror(options)))
+        return found[1] if found else None
+
+    retries = Retries(step, first_wheel, datetime.date.today())
+    for tries_left in reversed(range(_MOST_TRIES)):
+        words = terminal.pip("install", *retries.step.arguments(terminal.installer))
+        status, output = runner.run(words)
+        if not status:
+            break
+        if not (tries_left and terminal.installer == "uv" and retries.after(output)):
+            if not step.may_fail:
+                raise _failure(words, status)
+            reason = Text("it could not be installed; the installer's output is above")
+            return [], [
+                LeftOut(one.name or one.address, "unavailable", reason, one.location) for one in step.packages
+            ]
+        if not retries.step.packages:
+            break
+    return list(retries.moved.values()), retries.left_out
+
+
+def _write_lock(plan: Plan, folder: Path, runner: Runner, options: PlanOptions) -> dict[str, str]:
+    """Lists every installed release after the indexes that they came from, and returns them."""
+    lines = runner.ask("uv", "pip", "freeze", "--python", str(interpreter_in(folder))).splitlines()
+    words = [word for step in (*plan.installs, *(step.options for step in plan.steps)) for word in step]
+    sources = {f"{_SOURCES[a]} {b}" for a, b in pairwise(words) if a in _SOURCES and b != options.mirror}
+    heading = f"# Python {plan.python}. To install exactly this: pip install --no-deps -r {LOCK}"
+    (folder / LOCK).write_text("\n".join([heading, *sorted(sources), *lines, ""]), encoding="utf-8")
+    pairs = (re.split("==| @ ", line, maxsplit=1) for line in lines)
+    return {normalised(pair[0]): pair[-1] for pair in pairs}
+
+
+def _build(
+    plan: Plan, folder: Path, options: PlanOptions, runner: Runner, making: list[tuple[str, ...]]
+) -> Created:
+    terminal = Terminal(python=str(interpreter_in(folder)), installer=options.installer)
+    for words in (*making, *(terminal.pip("install", *arguments) for arguments in plan.installs)):
+        if status := runner.run(words)[0]:
+            raise _failure(words, status)
+    outcomes = [_install(step, runner, terminal, options) for step in plan.steps]
+    versions = _write_lock(plan, folder, runner, options)
+    return Created(
+        python=terminal.python,
+        lock=str(folder / LOCK),
+        versions=versions,
+        moved=tuple(replace(one, version=versions.get(one.name)) for moved, _ in outcomes for one in moved),
+        left_out=tuple(one for _, left_out in outcomes for one in left_out),
+    )
 
 
 def create(
-    plan: Plan,
-    folder: Path,
-    options: PlanOptions,
-    base: str | None = None,
-    announce: Callable[[Sequence[str]], None] | None = None,
-) -> Path:
-    """Returns the new interpreter. `base` is the Python to start from, if its version is the plan's.
+    plan: Plan, folder: Path, options: PlanOptions, base: str | None = None, announce: Announce | None = None
+) -> Created:
+    """`base` is the Python to start from, if its version is the plan's.
 
     `announce` hears each command before it runs. A failure or an interrupt leaves no folder behind.
     """
     folder = folder.absolute()
     require_new(folder)
-    steps = _steps(plan, folder, options, base)
-    environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-    environment["PIP_USER"] = "0"
+    found = _find_python(plan.python, base)
+    making = _making(plan, folder, options, found)
+    environment = variables([found or sys.executable] if options.installer == "uv" else None)
     if plan.arch_list:
         environment["TORCH_CUDA_ARCH_LIST"] = plan.arch_list
     try:
@@ -123,13 +164,9 @@ def create(
         raise InputError(
             Text("cannot make `{path}`: {reason}", path=folder, reason=error.strerror)
         ) from error
-    with interrupts.raised():
+    with interrupts.raised(), tempfile.TemporaryDirectory(prefix="torchmend-") as empty:
         try:
-            for words in steps:
-                if announce:
-                    announce(words)
-                _run(words, environment)
+            return _build(plan, folder, options, Runner(Path(empty), environment, announce), making)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-    return interpreter_in(folder)

@@ -7,16 +7,20 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import PurePosixPath
 
+from torchmend.evidence.repo.commits import committed
 from torchmend.evidence.repo.demands import asserted, listed
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import own_packages, read_mentions
 from torchmend.evidence.repo.mentions.names import prefixes
 from torchmend.evidence.repo.pins import read_pins
 from torchmend.evidence.repo.python_source import PythonSource, line_of
+from torchmend.evidence.repo.requirements import read_requirements
 from torchmend.evidence.repo.texts import Texts, is_test
+from torchmend.evidence.repo.usage import read_usage
 from torchmend.evidence.repo.walk import walk
 from torchmend.knowledge.libraries import all_changes
 from torchmend.model.findings import Location
+from torchmend.model.needs import Needs
 from torchmend.model.plan import Bound, Project
 from torchmend.model.source import Mention
 from torchmend.model.span import Span
@@ -78,8 +82,16 @@ def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
                 )
 
 
-def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = ()) -> Project:
-    """Nothing in the repository is imported or run. `ignore` names files and folders to leave out."""
+def _needs(texts: Texts, root: str) -> Needs:
+    usage, date = read_usage(texts), committed(texts.tree.root)
+    return read_requirements(texts.tree)._replace(usage=usage, committed=date, root=root)
+
+
+def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = (), *, whole: bool = False) -> Project:
+    """Nothing in the repository is imported or run. `ignore` names files and folders to leave out.
+
+    With `whole`, what it needs beside torch is read too.
+    """
     tree = walk(root, ignore)
     pins = read_pins(tree)
     texts = Texts(tree)
@@ -102,7 +114,8 @@ def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = ()) -> Pr
         for one in asserted(texts)
     )
     bounds = (*checks, *_bounds(read_mentions(texts, Imports(python), ())))
-    notes = list(tree.left_out())
+    needs = _needs(texts, os.fspath(root)) if whole else None
+    notes = [*tree.left_out(), *(needs.notes if needs else ())]
     notes += [
         Text(
             "{place} supports only `{wanted}`; any other release takes a fallback, which may fail",
@@ -119,4 +132,5 @@ def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = ()) -> Pr
         uses=frozenset(scan.uses),
         cuda_source=scan.cuda_source,
         notes=tuple(notes),
+        needs=needs,
     )
