@@ -172,7 +172,8 @@ def test_a_cards_memory_follows_its_name(name, sizes):
             ["unexplained"],
         ),
         ("torch.cuda.CUDAGraph()", 2, []),
-        ("torch.cuda.memory_snapshot()", 2, []),
+        ("torch.cuda.memory_snapshot()", 0, []),
+        ("torch._C._cuda_memorySnapshot(None)", 2, []),
         ("torch.linalg.lu(model.weight, pivot=False)", 2, []),
     ],
 )
