@@ -79,6 +79,7 @@ def test_windows_gets_the_port_of_triton():
         ("flash-attn", ">=2", "2.1.2+cu121", 75, "compute capability 7.5", "1.0.9"),
         ("flash-attn", "", "2.1.2+cu121", 70, "compute capability 7.0", None),
         ("vllm", "", "2.6.0+cu118", 80, "torch 2.6.0 together with CUDA 11.8", None),
+        ("vllm", "==0.2.0", "2.0.0+cu117", 80, "made for torch 2.0.0", None),
     ],
 )
 def test_a_refusal_gives_the_reason_and_the_least_move(name, wanted, torch, arch, reason, nearest):
