@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import remote_wheels
+from history.index import PYPI
 from packaging.requirements import Requirement
 from packaging.version import Version
 from remote_wheels import File
@@ -43,12 +44,22 @@ _SPCONV = "102 111 113 114 116 117 118 120 121 124 126"
 # Each package's distributions. triton's releases are found through the torch that pins them.
 WHEELS = {
     "bitsandbytes": ["bitsandbytes"],
+    "cupy": ["cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x"],
     "spconv": [f"spconv-cu{digits}" for digits in _SPCONV.split()],
     "triton": ["torch", "triton-windows"],
     "vllm": ["vllm"],
     "xformers": ["xformers"],
 }
-SDISTS = ["deepspeed", "flash-attn", "torch-cluster", "torch-scatter", "torch-sparse", "torch-spline-conv"]
+SDISTS = [
+    "causal-conv1d",
+    "deepspeed",
+    "flash-attn",
+    "mamba-ssm",
+    "torch-cluster",
+    "torch-scatter",
+    "torch-sparse",
+    "torch-spline-conv",
+]
 _PLATFORMS = {
     "linux-x86_64": r"(many)?linux.*_x86_64",
     "linux-aarch64": r"(many)?linux.*_aarch64",
@@ -130,6 +141,8 @@ def _measured(row: Row, file: File) -> Row | None:
             "cuda": cuda if numbers(cuda) < (11,) else cuda.partition(".")[0],
             "source": "pypi-metadata",
         }
+    if package_cuda := re.fullmatch(r"cupy-cuda(\d+)x", name):
+        return row | {"cuda": package_cuda[1], "source": "pypi-metadata"}
     if name == "triton-windows":
         return row | {"source": "pypi-metadata"}
     with remote_wheels.opened(file) as wheel:
@@ -181,7 +194,7 @@ def refreshed(rows: list[Row], package: str, index: str) -> list[Row]:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("packages", nargs="*", metavar="PACKAGE", help="default: all")
-    parser.add_argument("--index", default=remote_wheels.INDEX)
+    parser.add_argument("--index", default=PYPI, help="the root of an index's JSON pages")
     parser.add_argument("--table", type=Path, default=TABLE, help="default: the package's own")
     options = parser.parse_args(argv)
     everyone = sorted([*WHEELS, *SDISTS])
@@ -198,7 +211,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
                 writer.writeheader()
                 writer.writerows(rows)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     return 0

@@ -3,12 +3,12 @@
 import email
 import io
 import json
-import urllib.request
 import zipfile
 from email.message import Message
 from typing import NamedTuple
 from urllib.parse import urljoin
 
+from history.index import PYPI, download
 from packaging.tags import Tag
 from packaging.utils import (
     InvalidSdistFilename,
@@ -19,8 +19,6 @@ from packaging.utils import (
 )
 from packaging.version import InvalidVersion, Version
 
-INDEX = "https://pypi.org/simple"
-
 
 class File(NamedTuple):
     version: Version
@@ -30,12 +28,10 @@ class File(NamedTuple):
     size: int
 
 
-def files_of(distribution: str, index: str = INDEX) -> list[File]:
+def files_of(distribution: str, index: str = PYPI) -> list[File]:
     """The files of the final releases that are not yanked, oldest first."""
-    page = f"{index.rstrip('/')}/{canonicalize_name(distribution)}/"
-    request = urllib.request.Request(page, headers={"Accept": "application/vnd.pypi.simple.v1+json"})
-    with urllib.request.urlopen(request, timeout=120) as response:
-        listed = json.load(response)["files"]
+    page = f"{index}/{canonicalize_name(distribution)}/json"
+    listed = [one for files in json.loads(download(page))["releases"].values() for one in files]
     found = []
     for one in listed:
         try:
@@ -46,7 +42,7 @@ def files_of(distribution: str, index: str = INDEX) -> list[File]:
         except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion):
             continue  # such as an egg
         if not (version.is_prerelease or one.get("yanked")):
-            python = (one.get("requires-python") or "").replace(" ", "")
+            python = (one.get("requires_python") or "").replace(" ", "")
             found.append(File(version, tags, python, urljoin(page, one["url"]), one["size"]))
     return sorted(found, key=lambda one: (one.version, one.url.rpartition("/")[2]))
 
@@ -69,13 +65,10 @@ class _Ranges(io.RawIOBase):
         end = min(self.at + len(buffer), self.file.size)
         if end <= self.at:
             return 0
-        request = urllib.request.Request(self.file.url, headers={"Range": f"bytes={self.at}-{end - 1}"})
-        with urllib.request.urlopen(request, timeout=120) as response:
-            if response.status != 206:
-                raise OSError(f"{self.file.url} is not served in ranges")
-            count = response.readinto(buffer)
-        self.at += count
-        return count
+        data = download(self.file.url, range(self.at, end))
+        buffer[: len(data)] = data
+        self.at += len(data)
+        return len(data)
 
 
 def opened(file: File) -> zipfile.ZipFile:

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import remote_wheels
+from history.index import PYPI
 
 from torchmend.knowledge.import_names import Supplier, normalised, supplier_named
 from torchmend.model.errors import InputError
@@ -52,7 +53,7 @@ def _wheels(given: str, index: str) -> Iterator[tuple[Supplier, zipfile.ZipFile]
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("given", nargs="+", metavar="DISTRIBUTION|FOLDER")
-    parser.add_argument("--index", default=remote_wheels.INDEX)
+    parser.add_argument("--index", default=PYPI, help="the root of an index's JSON pages")
     options = parser.parse_args(argv)
     verdicts = []
     try:
@@ -61,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 about, found = remote_wheels.metadata(wheel), list(faults(supplier, wheel))
             verdicts.append(not found)
             print(f"{about['Name']} {about['Version']}: {'; '.join(found) or 'ok'} ({about['Summary']})")
-    except (InputError, OSError, zipfile.BadZipFile) as error:
+    except (InputError, OSError, ValueError, zipfile.BadZipFile) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     print(f"{sum(verdicts)} of {len(verdicts)} wheels agree with the table")

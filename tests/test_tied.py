@@ -35,6 +35,8 @@ def build(name, platform="linux-x86_64"):
             "==0.0.23.post1 --index-url https://download.pytorch.org/whl/cu118",
         ),
         ("vllm", "2.6.0+cu124", "3.12.4", 90, "vllm==0.8.5.post1"),
+        ("cupy-cuda111", "2.5.1+cu124", "3.9", 80, "cupy-cuda12x==13.6.0"),
+        ("mamba_ssm", "2.5.1+cu124", "3.11", 80, "--no-build-isolation"),
         ("triton", "2.3.1+cu121", "3.11", 80, "triton==2.3.1"),
         ("bitsandbytes", "1.12.1+cu113", "3.8", 86, "bitsandbytes==0.40.1.post1"),
         ("spconv_cu102", "1.13.1+cu117", "3.9", 86, "spconv-cu117==2.3.6"),
@@ -76,6 +78,7 @@ def test_windows_gets_the_port_of_triton():
         ("bitsandbytes", "==0.41.0", "2.8.0+cu128", 120, "made for torch 2.8.0", "0.45.3"),
         ("deepspeed", "==0.12.6", "2.5.1+cu124", 80, "made for torch 2.5.1", "0.14.4"),
         ("torch-scatter", "==9.9+pt112cu113", "2.4.0+cu121", 86, "no release of torch-scatter==9.9", "2.1.2"),
+        ("torch-scatter", "==2.0.9", "2.4.0+cu121", 86, "not known to work with torch 2.4.0", "2.1.2"),
         ("flash-attn", ">=2", "2.1.2+cu121", 75, "compute capability 7.5", "1.0.9"),
         ("flash-attn", "", "2.1.2+cu121", 70, "compute capability 7.0", None),
         ("vllm", "", "2.6.0+cu118", 80, "torch 2.6.0 together with CUDA 11.8", None),
@@ -151,14 +154,14 @@ def index():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            name = self.path.rpartition("/")[2]
+            name = self.path.rpartition("/")[2].removesuffix("json")
             if name:
                 read.add(name)
                 first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
                 body = wheels[name][first : last + 1]
             else:
                 files = [{"filename": one, "url": one, "size": len(data)} for one, data in wheels.items()]
-                body = json.dumps({"files": files}).encode()
+                body = json.dumps({"releases": {"all": files}}).encode()
             self.send_response(206 if name else 200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -57,7 +57,7 @@ class _Target(NamedTuple):
 
 def package_of(distribution: str) -> str | None:
     """The name under which the tables know a distribution, such as `spconv` for `spconv_cu113`."""
-    name = re.sub(r"^spconv-cu\d+$", "spconv", normalised(distribution))
+    name = re.sub(r"^(spconv|cupy)-cu(?:da)?\d+x?$", r"\1", normalised(distribution))
     name = _OTHER_NAMES.get(name, name)
     return name if name in packages() else None
 
@@ -194,6 +194,7 @@ def _nearest(offers: list[Offer], wanted: list[Offer], target: _Target) -> Pick 
 def choose(name: str, build: Build, python: str, archs: Sequence[int], wanted: str = "") -> Pick | Refusal:
     """The best release of `name` in the range `wanted`: one that is prebuilt if possible, then the newest.
 
+    A release that must be compiled and is in doubt is refused, if one outside the range is in no doubt.
     `name` is one that `package_of` knows. mmcv is always the one with CUDA operators.
     `python` is X.Y or X.Y.Z, and `archs` are the GPUs' architectures, such as 86.
     """
@@ -208,7 +209,12 @@ def choose(name: str, build: Build, python: str, archs: Sequence[int], wanted: s
         offers = [one for one in offers if one.distribution == "mmcv-full"]
     in_range = [one for one in offers if one.version in accepted]
     if fitting := _fitting(in_range, target):
-        return _pick(max(fitting, key=lambda one: _rank(one, target)), target)
+        pick = _pick(max(fitting, key=lambda one: _rank(one, target)), target)
+        if pick.compiles and pick.certainty is Certainty.RECALLED:
+            sure = _nearest(offers, in_range, target)
+            if sure and sure.certainty is not Certainty.RECALLED:
+                return Refusal(pick.notes[0], False, sure)
+        return pick
     asked, nearest = package + wanted, _nearest(offers, in_range, target)
     if not in_range:
         return Refusal(Text("the tables list no release of {package}", package=asked), True, nearest)
