@@ -150,10 +150,8 @@ class Installing:
                     "`{name}` came with another Python; port the code that imports it", name=lack.module
                 )
                 self._by_hand.append(Help(text))
-            elif declared := self._declared(normalised(lack.module)):
-                self._plain.append(
-                    declared.address or declared.name + declared.specifier * (not declared.is_conda)
-                )
+            elif (declared := self._declared(normalised(lack.module))) and not declared.is_conda:
+                self._plain.append(declared.address or declared.name + declared.specifier)
             else:
                 strangers.append(lack.module)
         if strangers and self._source.usage().empty_submodules:

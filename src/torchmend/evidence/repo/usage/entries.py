@@ -141,7 +141,7 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
     is_packaged = any(PurePosixPath(name) in texts.tree.files for name in _PACKAGING)
     if is_packaged and packages:  # A library's own scripts matter only if they are offered to its users.
         training = {path for path in training if path in documented or len(path.parts) <= 2}
-        near = {path for path in near if path in documented}
+        near = {path for path in near if path in documented and not _DOES_ELSE.search(str(path))}
     folders = {path.parent for path in packages if is_packaged}
     offered = {path for path in python if path.name == "__init__.py" and not folders.isdisjoint(path.parents)}
     offered |= {path for path in python if path.name == "setup.py" and not _is_apart(path)}

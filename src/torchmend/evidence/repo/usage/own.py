@@ -116,7 +116,8 @@ class Own:
                 # A folder without `__init__.py` gives way to an installed package.
                 is_there = along[0] is not None or len(along) > 1
                 is_loose = is_often_own(top) and len(along) > 1
-                if not is_there or not (is_sure or is_loose) or (along[0] == importer and not is_near):
+                is_itself = along[0] == importer and importer.stem == top and not is_near
+                if not is_there or not (is_sure or is_loose) or is_itself:
                     continue
             elif not is_sure and len(parts) > len(along) + 1 and _is_folder(along[-1]):
                 continue  # A namesake lacks the module that is asked for.
