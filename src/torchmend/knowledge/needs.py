@@ -43,6 +43,11 @@ def history_of(use: Use) -> History | None:
     return history(library) if library else None
 
 
+def is_method(known: History, name: str) -> bool:
+    owner = name.rpartition(".")[0]
+    return owner.rpartition(".")[2][:1].isupper() and known.module_life(owner) is None
+
+
 @cache
 def _name_need(known: History, name: str, is_module: bool) -> Need:
     return Need("name", name, "", (is_module and known.module_life(name)) or known.presence(name))
@@ -52,6 +57,8 @@ def _name_need(known: History, name: str, is_module: bool) -> Need:
 def _call_needs(known: History, name: str, passed: Passed) -> tuple[Need, ...]:
     """Takes a call apart only if some release refuses it."""
     exists = known.presence(name)
+    if is_method(known, name):  # Its first argument may be the instance, as in `Module.train(self, mode)`.
+        passed = Passed(max(passed.positional - 1, 0), passed.keywords, is_whole=False)
     whole = known.takes(name, passed.positional, passed.keywords, passed.is_whole)
     if not exists.present & ~(whole.present | whole.unknown):
         return ()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import tree_sitter_python
 from tree_sitter import Language, Node, Parser
@@ -16,11 +16,31 @@ _ASKS_FIRST = re.compile(
 )
 _PROBES = re.compile(r"__version__|version_info|^(?:not )?(?:has|get)attr\(")
 _CATCHES_ABSENCE = re.compile(r"ImportError|ModuleNotFoundError|AttributeError")
+_AS = re.compile(r" as +(\w+)")
+_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and chr(code) != "_")
+_NO_PUNCTUATION = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
+_LARGEST_KEPT = 32 << 10
 
 
 @cache
 def _parser() -> Parser:
     return Parser(Language(tree_sitter_python.language()))
+
+
+@lru_cache(maxsize=256)
+def _parsed(data: bytes) -> Node:
+    return _parser().parse(data).root_node
+
+
+def words_in(text: str) -> list[str]:
+    """Splits at ASCII punctuation and at spaces, several times as fast as a regular expression."""
+    return text.encode(errors="replace").translate(_NO_PUNCTUATION).decode().split()
+
+
+def aliases_in(text: str) -> list[tuple[str, str]]:
+    """Gives both words of each `name as alias`."""
+    before = ((words_in(text[max(one.start() - 100, 0) : one.start()]), one[1]) for one in _AS.finditer(text))
+    return [(words[-1], alias) for words, alias in before if words]
 
 
 def text_of(node: Node | None) -> str:
@@ -70,7 +90,8 @@ class PythonSource:
 
     @cached_property
     def root(self) -> Node:
-        return _parser().parse(self.data).root_node
+        # Several readers parse the same file. A tree is many times its text, so only small ones are kept.
+        return (_parsed if len(self.data) < _LARGEST_KEPT else _parsed.__wrapped__)(self.data)
 
     def code_matching(self, pattern: re.Pattern[bytes]) -> Iterator[Node]:
         """The token at the start of each match that is in neither a comment nor a string."""

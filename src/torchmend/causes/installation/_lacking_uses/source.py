@@ -125,7 +125,7 @@ def _doubt(first: Fault) -> Text | None:
     installed = first.installed
     if not first.use.is_certain:
         return Text("a run comes to this only with some options, or from another script than the main one")
-    if not first.need.is_known and not first.use.is_required:
+    if not first.need.is_known and not (first.use.is_required and first.use.module):
         return Text("something else may put this name in place as the program runs")
     if installed.is_later and numbers(installed.version)[0] != numbers(installed.judged_as)[0]:
         return Text("a release so much later than the tables may have it again")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchmend.causes.installation._lacking_uses.faults import Fault
 from torchmend.knowledge.history import Move, history, library_of
 from torchmend.knowledge.import_names import is_standard, supplier_of
+from torchmend.knowledge.needs import is_method
 from torchmend.model.source import Mend, Source
 from torchmend.model.text import Text
 from torchmend.model.usage import Edit, Keywords, Moved, Renamed
@@ -75,6 +76,8 @@ def _by_keyword(fault: Fault) -> Iterator[Successor]:
     span = fault.need.life.nearest(version)
     old, new = span and known.signature(fault.need.name, span.last), known.signature(fault.need.name, version)
     if not (passed and passed.is_whole and old and new and passed.positional <= len(old.positional)):
+        return
+    if is_method(known, fault.need.name):
         return
     kept = len(new.positional)
     names = old.positional[kept : passed.positional]

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.python_source import PythonSource, ancestors, descendants, text_of
+from torchmend.evidence.repo.python_source import PythonSource, aliases_in, ancestors, descendants, text_of
 from torchmend.evidence.repo.texts import PythonFile
 from torchmend.model.source import LOST_COMMENT, Mend, Splice
 
 _T = TypeVar("_T")
 _PRIMARIES = ("identifier", "attribute", "call", "subscript", "string", "parenthesized_expression")
-_ALIAS = re.compile(r"\b(\w+) +as +(\w+)")
 _SCOPES = ("function_definition", "module")
 _BINDS = re.compile(r"(?:lambda_)?parameters|typed_parameter|pattern_list|\w+_pattern(?:_target)?")
 _BINDS_AT = dict.fromkeys(("assignment", "augmented_assignment", "for_statement", "for_in_clause"), "left")
@@ -166,7 +165,7 @@ class Module(PythonFile):
 
     def calls(self, names: str) -> Iterator[Call]:
         """Of the functions and methods whose last name, or what it is an alias of, matches `names`."""
-        aliases = [alias for name, alias in self.once(_ALIAS.findall, self.text) if re.fullmatch(names, name)]
+        aliases = [alias for name, alias in self.once(aliases_in, self.text) if re.fullmatch(names, name)]
         names = "|".join([names, *aliases])
         for name in self.source.code_matching(re.compile(rf"(?<!\w)(?:{names})\s*\(".encode())):
             function = name.parent if name.parent and name.parent.type == "attribute" else name

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions.python import Module
-from torchmend.evidence.repo.python_source import ancestors, text_of
+from torchmend.evidence.repo.python_source import ancestors, text_of, words_in
 from torchmend.evidence.repo.texts import File, Texts, is_aside
 from torchmend.model.source import NativeBuild
 
@@ -74,9 +75,7 @@ class Surroundings:
 
     @cached_property
     def _words(self) -> Counter[str]:
-        return Counter(
-            word for file in self._files("python", "script") for word in re.findall(r"\w+", file.text)
-        )
+        return Counter(chain.from_iterable(words_in(file.text) for file in self._files("python", "script")))
 
     @cached_property
     def _imported(self) -> set[PurePosixPath]:

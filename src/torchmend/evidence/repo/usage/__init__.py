@@ -91,7 +91,7 @@ class _Program:
 
     def use(self, path: PurePosixPath, place: Place) -> Use:
         reach, when = self._reach.get(path, Reach.NONE), self._when(path, place)
-        if reach is Reach.MAIN and place.function is not None and place.when is When.ALWAYS and when:
+        if reach is Reach.MAIN and place.function is not None and place.when <= When.CALLED < when:
             when = When.CALLED if (self._python[path], place.function) in self._live else when
         is_sure = self._when(path, place._replace(when=When.ALWAYS)) is When.ALWAYS
         fallback_for = place.fallback_for if is_sure else ()

@@ -16,6 +16,7 @@ _ASKS_FIRST = re.compile(
     r"|torch_?(?:\d|major|minor|g[et]|greater)|_(?:greater|less|lower)_|(?-i:\b_*(?:HAS|HAVE|IS)_[A-Z])",
     re.IGNORECASE,
 )
+_FILLS_A_CACHE = re.compile(r"\w+ not in \w+")  # which is empty the first time
 _IS_MAIN = re.compile(r"""\(?(?:__name__ *== *['"]__main__['"]|['"]__main__['"] *== *__name__)\)?""")
 _CATCHES = re.compile(r"^except\s*$|Import|ModuleNotFound|Attribute|TypeError|\b(?:Base)?Exception\b")
 _SUPPRESSES = re.compile(r"suppress\(|(?:try|optional|ignore)_?import|import_?(?:guard|error)", re.IGNORECASE)
@@ -66,7 +67,7 @@ class Descent:
             return When.GUARDED
         flags = map(self._source.assignments.get, re.findall(r"(?<![\w.])\w+(?![\w.])", text))
         is_probe = any(_ASKS_FIRST.search(text_of(flag)[:_LONGEST_TEST]) for flag in flags if flag)
-        return When.GUARDED if is_probe else When.PERHAPS
+        return When.GUARDED if is_probe else When.CALLED if _FILLS_A_CACHE.fullmatch(text) else When.PERHAPS
 
     def _if_statement(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
         behind = context

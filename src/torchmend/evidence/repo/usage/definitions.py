@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.python_source import text_of
+from torchmend.evidence.repo.python_source import aliases_in, text_of, words_in
 from torchmend.evidence.repo.texts import File, PythonFile
 
 _DEFINITIONS = ("function_definition", "class_definition")
-# Importing or exporting a name calls nothing, and neither does a comment.
-_IDLE = r"""(?:#|\bimport +[\w., ]+$|\bimport +\([^)]{0,5000}\)|__all__ *\+?= *[\[(][^\])]{0,20000}).*"""
-_WORD = re.compile(rf"{_IDLE}|\b(?:def|class) +\w+|([A-Za-z_]\w*)", re.MULTILINE)
-_ALIAS = re.compile(r"\b(\w+) +as +(\w+)")
+# Defining, importing or exporting a name calls nothing, and neither does a comment.
+_IDLE = re.compile(
+    r"#.*|def +\w+|class +\w+|import +(?:[\w., ]+$|\([^)]{0,5000})|__all__ *\+?= *[\[(][^\])]{0,20000}", re.MULTILINE
+)
 _PLAIN_BASES = re.compile(r"\(\s*(?:object|(?:\w+\.)*(?:Module|Dataset))?\s*\)|")
 _CALLED_UNNAMED = re.compile(r"__\w+__|forward")
 
@@ -56,11 +56,11 @@ def definitions_in(file: PythonFile) -> list[Definition]:
 
 
 def _words(file: File, start: int, end: int, holes: Iterable[Definition]) -> set[str]:
-    words = set()
+    parts = []
     for hole in holes:
-        words.update(_WORD.findall(file.text, start, hole.start))
+        parts.append(file.text[start : hole.start])
         start = hole.end
-    return words.union(_WORD.findall(file.text, start, end))
+    return set(words_in(_IDLE.sub(" ", "\n".join([*parts, file.text[start:end]]))))
 
 
 def led_to(files: Mapping[File, Sequence[Definition]], scripts: Set[File]) -> set[tuple[File, int]]:
@@ -72,7 +72,7 @@ def led_to(files: Mapping[File, Sequence[Definition]], scripts: Set[File]) -> se
         for one in definitions:
             by_name[one.name].append((file, one))
             inside[file, one.owner].append(one)
-        for name, alias in _ALIAS.findall(file.text) if " as " in file.text else ():
+        for name, alias in aliases_in(file.text):
             originals[alias].add(name)
     named: set[str] = set()
     live: set[tuple[File, int]] = set()

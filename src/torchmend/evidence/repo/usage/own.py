@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.imports import shared_depth
 from torchmend.evidence.repo.texts import Texts, matches
-from torchmend.knowledge.import_names import is_often_own, standard_range, supplier_of, suppliers_under
+from torchmend.knowledge.import_names import is_often_own, standard_range, supplier_of, namespaces
 
 Parts = tuple[str, ...]
 
@@ -106,7 +106,7 @@ class Own:
 
     def _search(self, importer: PurePosixPath, parts: list[str]) -> list[PurePosixPath] | None:
         top, here, is_script = parts[0], importer.parts[:-1], importer in self._scripts
-        is_package = bool(standard_range(top) or supplier_of(".".join(parts)) or suppliers_under(top))
+        is_package = bool(standard_range(top) or supplier_of(".".join(parts)) or top in namespaces())
         ranked = []
         for folder in self._holders.get(top, [])[:_MOST_FOLDERS]:
             along = self._along(folder, parts)
