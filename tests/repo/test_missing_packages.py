@@ -33,7 +33,9 @@ def steps(finding):
 
 def test_one_install_brings_all_that_is_missing_and_keeps_torch(env):
     env.install("numpy", "2.0.2")
-    report, (finding,) = found(env, {"train.py": "import os, torch, numpy, yaml\nimport net\n", "net.py": "import easydict\n"})
+    report, (finding,) = found(
+        env, {"train.py": "import os, torch, numpy, yaml\nimport net\n", "net.py": "import easydict\n"}
+    )
     assert (finding.severity, finding.confidence) == ("error", "confirmed")
     assert finding.details["values"] == ["easydict", "yaml"]
     assert [str(place) for place in (finding.location, *finding.related)] == ["net.py:1", "train.py:1"]
@@ -44,7 +46,9 @@ def test_one_install_brings_all_that_is_missing_and_keeps_torch(env):
 def test_an_old_torch_keeps_its_numpy(tmp_path):
     env = Env(tmp_path / "env")
     env.install_torch("2.1.0+cu118")
-    assert steps(found(env, {"train.py": "import easydict\n"})[1][0]) == [("easydict", "torch==2.1.0", "numpy<2")]
+    assert steps(found(env, {"train.py": "import easydict\n"})[1][0]) == [
+        ("easydict", "torch==2.1.0", "numpy<2")
+    ]
 
 
 def test_optional_imports_are_no_finding_and_the_rest_has_two_warnings(env):
@@ -59,7 +63,9 @@ def test_optional_imports_are_no_finding_and_the_rest_has_two_warnings(env):
     assert [one.details["values"] for one in warnings] == [["gradio", "wandb"], ["caffe", "easydict"]]
 
 
-@pytest.mark.parametrize(("installed", "missing"), [("ujson", []), ("simplejson", []), ("six", [["simplejson"]])])
+@pytest.mark.parametrize(
+    ("installed", "missing"), [("ujson", []), ("simplejson", []), ("six", [["simplejson"]])]
+)
 def test_a_fallback_is_needed_only_if_the_first_choice_is_missing(env, installed, missing):
     env.install(installed, "1.0")
     script = "try:\n    import ujson\nexcept ImportError:\n    import simplejson\n"
@@ -102,7 +108,10 @@ def test_a_tied_package_gets_the_build_for_this_torch(env):
     [("peft\n", "<0.10"), ("peft==0.5.0\n", "peft==0.5.0"), ("peft==0.12.0\n", "<0.10")],
 )
 def test_the_range_is_the_one_that_the_uses_need(env, requirements, expected):
-    files = {"train.py": "from peft import prepare_model_for_int8_training\n", "requirements.txt": requirements}
+    files = {
+        "train.py": "from peft import prepare_model_for_int8_training\n",
+        "requirements.txt": requirements,
+    }
     assert steps(found(env, files)[1][0])[-1][0].endswith(expected)
 
 
@@ -151,7 +160,15 @@ def _as_namespace(env, source):
 
 @pytest.mark.parametrize(
     "install",
-    [_by_path_file, _by_setuptools_finder, _by_editables, _by_code, _by_zipped_egg, _without_metadata, _as_namespace],
+    [
+        _by_path_file,
+        _by_setuptools_finder,
+        _by_editables,
+        _by_code,
+        _by_zipped_egg,
+        _without_metadata,
+        _as_namespace,
+    ],
 )
 def test_each_way_of_installing_counts(env, tmp_path, install):
     install(env, write(tmp_path / "source", {"easydict/__init__.py": "raise SystemExit\n"}))

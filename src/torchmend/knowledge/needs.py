@@ -38,8 +38,9 @@ class Needed(NamedTuple):
     unmet: tuple[tuple[Need, Use], ...]  # No release has one of these together with the bounds.
 
 
-def history_of(use: Use) -> History | None:
-    library = library_of(use.name)
+@cache
+def history_of(dotted: str) -> History | None:
+    library = library_of(dotted)
     return history(library) if library else None
 
 
@@ -122,7 +123,7 @@ def needed(known: History, uses: Iterable[Use]) -> Needed:
 def by_library(uses: Iterable[Use]) -> dict[History, Sequence[Use]]:
     found = defaultdict(list)
     for use in uses:
-        if known := history_of(use):
+        if known := history_of(use.name):
             found[known].append(use)
     return dict(found)
 

@@ -75,6 +75,7 @@ class Store:
     def __init__(self, packed: bytes) -> None:
         self._file = msgspec.msgpack.decode(packed, type=_File)
         self._scopes: dict[str, dict[str, str]] = {}
+        self._facts: dict[tuple[str, str], dict[str, int]] = {}
         self.read = tuple(self._file.read)
         self.everywhere = (1 << len(self.read)) - 1
 
@@ -89,8 +90,13 @@ class Store:
 
     def facts(self, scope: str, name: str) -> dict[str, int]:
         """A fact that is written without its releases holds wherever its scope exists."""
-        found = {}
-        for entry in filter(None, self.names(scope).get(name, "").split("\t")):
+        if (found := self._facts.get((scope, name))) is not None:
+            return found
+        found = self._facts[scope, name] = {}
+        text = self._file.scopes.get(scope)  # Finding one line is far quicker than splitting a large scope.
+        at = 0 if text.startswith(f"{name}\t") else text.find(f"\n{name}\t") + 1 or len(text)
+        end = text.find("\n", at)
+        for entry in filter(None, text[at : end if end >= 0 else None].split("\t")[1:]):
             fact, _, runs = entry.partition(" ")
             found[fact] = _mask(runs, len(self.read)) if runs else self.exists(scope)
         return found

@@ -85,7 +85,9 @@ def _unmet(use: Use, installed: Installed) -> Need | None:
             # The import of the chain's first word fails before the chain does.
             is_repeated = bool(use.head) and not known.may_have(use.head, version)
             # What no release shows may be newer than the tables, or be set by torch's compiled code.
-            is_beyond = not need.is_known and (installed.is_later or (known.name == "torch" and not use.module))
+            is_beyond = not need.is_known and (
+                installed.is_later or (known.name == "torch" and not use.module)
+            )
             return None if is_written or is_repeated or is_beyond else need
     return None
 

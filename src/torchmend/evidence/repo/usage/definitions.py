@@ -13,7 +13,8 @@ from torchmend.evidence.repo.texts import File, PythonFile
 _DEFINITIONS = ("function_definition", "class_definition")
 # Defining, importing or exporting a name calls nothing, and neither does a comment.
 _IDLE = re.compile(
-    r"#.*|def +\w+|class +\w+|import +(?:[\w., ]+$|\([^)]{0,5000})|__all__ *\+?= *[\[(][^\])]{0,20000}", re.MULTILINE
+    r"#.*|def +\w+|class +\w+|import +(?:[\w., ]+$|\([^)]{0,5000})|__all__ *\+?= *[\[(][^\])]{0,20000}",
+    re.MULTILINE,
 )
 _PLAIN_BASES = re.compile(r"\(\s*(?:object|(?:\w+\.)*(?:Module|Dataset))?\s*\)|")
 _CALLED_UNNAMED = re.compile(r"__\w+__|forward")

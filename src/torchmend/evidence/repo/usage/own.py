@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.imports import shared_depth
 from torchmend.evidence.repo.texts import Texts, matches
-from torchmend.knowledge.import_names import is_often_own, standard_range, supplier_of, namespaces
+from torchmend.knowledge.import_names import is_often_own, namespaces, standard_range, supplier_of
 
 Parts = tuple[str, ...]
 
