@@ -108,6 +108,7 @@ def test_a_conflict_moves_a_pin_and_never_torch(index):
     for version in ("1.0", "2.0"):
         index.wheel("torch", version)
         index.wheel("text", version, requires=[f"torch=={version}"])
+    index.wheel("text", "3.0")
     index.wheel("other", "1.0")
     index.wheel("other", "2.0")
     made, versions = build(index, step(index, "text ==1.0", "other ==1.0", held=("torch==2.0",)))

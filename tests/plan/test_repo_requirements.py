@@ -68,6 +68,7 @@ def wishes(root, files, python="3.10", platform="linux-x86_64"):
         ({"requirements.txt": "tqdm @ file:///tmp/build/tqdm_16/work\nblas @ file:///tmp/blas\n"}, {"tqdm"}),
         ({"requirements.txt": FROZEN, "train.py": "import scipy"}, {"scipy==1.7.1", "timm==0.4.12"}),
         ({"requirements.txt": "tqdm", "requirements-dev.txt": "black", "demo/requirements.txt": "gradio"}, {"tqdm"}),
+        ({"requirements.txt": "https://example.org/flash_attn-2.5.8+cu12torch2.1-cp39-cp39-linux_x86_64.whl"}, {"flash-attn==2.5.8"}),
         ({"requirements_gpu.txt": "tqdm"}, {"tqdm"}),
         ({"setup.py": SETUP, "train.py": "import scipy"}, {"einops>=0.3", "scipy==1.7.1"}),
         ({"setup.py": SETUP, "README.md": 'pip install -e ".[train]"\npip install mine'}, {"einops>=0.3", "wandb"}),

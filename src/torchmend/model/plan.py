@@ -50,6 +50,7 @@ class Bound:
     locations: tuple[Location, ...]
     by_hand: tuple[Location, ...] = ()  # those of them that `fix` cannot edit
     unsafe: bool = False  # `fix` edits some of the others only with --unsafe
+    is_overruled: bool = False  # the project's own requirements rule these releases out
 
 
 @dataclass(frozen=True, kw_only=True)

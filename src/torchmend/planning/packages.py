@@ -67,7 +67,7 @@ def mmcv_wish(request: Request) -> MmcvWish | None:
 
 
 def _can_cap(bound: Bound, python: str) -> bool:
-    return wheels.first_wheel(bound.package, python) in bound.span
+    return not bound.is_overruled and wheels.first_wheel(bound.package, python) in bound.span
 
 
 def _ceilings(

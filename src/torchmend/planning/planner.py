@@ -145,6 +145,7 @@ def plan_for(
         from torchmend.planning.whole import Whole  # It loads the libraries' histories.
 
         whole = Whole(project, project.needs, facts)
+        project = replace(project, bounds=tuple(map(whole.weighed, project.bounds)))
     aim = aim_of(project, near, installed, whole.torch_then if whole else None)
     request = Request(facts, project, options, aim, whole)
     python = major_minor(facts.python) if facts.python else None

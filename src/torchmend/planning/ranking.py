@@ -113,6 +113,7 @@ def best(possible: Sequence[Candidate], request: Request) -> tuple[Candidate, Me
         edits = required_fixes(candidate, request.project, wish.for_build(build) if wish else None)
         return (
             python in targets and bool(_pinned(request, "python")),
+            -request.whole.pins_without_wheels(python) if request.whole else 0,
             -len(edits),
             -_apart(python, targets),
             numbers(python),

@@ -150,6 +150,9 @@ def choices(
     pairs = Text("pairs with torch {torch}", torch=build.torch)
     for name, version in companions.items():
         yield Choice(name, version, Text("it is installed") if build.basis == "installed" else pairs)
+    if merit.uses_nvcc and request.facts.nvcc:
+        reason = Text("it is at hand, so a torch that it can build extensions for came first")
+        yield Choice("nvcc", request.facts.nvcc, reason)
     if mmcv:
         yield Choice(mmcv.name, mmcv.version, _mmcv_reason(mmcv))
 

@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from packaging.requirements import Requirement
-
+from torchmend.knowledge.history import history
 from torchmend.knowledge.installing import lore, ready_date
 from torchmend.model.needs import CodeDate, Package
 from torchmend.model.plan import Choice
@@ -146,10 +145,43 @@ class _Chooser:
             if is_old:
                 self.latest[name] = min(self.latest.get(name, datetime.date.max), item.date + _LAG)
 
+    def heed(self, wish: Package) -> Iterator[str]:
+        """Holds libraries to what a package outside the tables is known to need, and names them."""
+        version = wish.specifier[2:].removesuffix(".*") if _is_pin(wish.specifier) else "9999"
+        for name, specifier in shelf.undeclared(
+            Item(wish.name, version.partition(",")[0], datetime.date.max, True, ())
+        ).items():
+            if any(one.installs and accepts(specifier, one.version) for one in self.items(name)):
+                why = Text(
+                    "{release} only works with `{needs}`", release=wish.requirement, needs=name + specifier
+                )
+                self.limits.setdefault(name, []).append((specifier, why))
+                yield name
+
+    def narrow(self, name: str) -> bool:
+        """Lets others see the range that a library must stay in. False if the project's own cannot hold."""
+        wish, used = self.wishes.get(name), self.ground.used.of(name)
+        if (item := self.choose(name)) is None or (wish and not accepts(wish.specifier, item.version)):
+            return False
+        if wish and wish.specifier:
+            why = Text("{place} asks for `{pin}`", place=wish.location, pin=wish.requirement)
+            self.limits.setdefault(name, []).append((wish.specifier, why))
+        later = (one.version for one in self.items(name)[self.items(name).index(item) :])
+        if (
+            used
+            and used.allows(item.version)
+            and (gone := next((v for v in later if not used.allows(v)), None))
+        ):
+            self.limits.setdefault(name, []).append((f"<{gone}", used.reason_against(gone)))
+        self._obstacles.clear()
+        return True
+
     def next_of(self, waiting: Sequence[str]) -> str:
-        """Pins go first, since they are what the authors ran; then what nothing else that waits requires."""
-        pinned = [name for name in waiting if name in self.wishes and _is_pin(self.wishes[name].specifier)]
-        among = pinned or waiting
+        """One that nothing else which waits requires.
+
+        The newest release of a steady library must not pull others away from the code's date, so it waits.
+        """
+        among = [name for name in waiting if name not in lore().steady] or waiting
         required = {one for name in among for one in self._may_require(name)}
         return next((name for name in among if name not in required), among[0])
 
@@ -208,25 +240,36 @@ class _Chooser:
 def choose(wishes: Sequence[Package], ground: Ground) -> tuple[list[Package], datetime.date | None]:
     """The wishes with their ranges, then what they bring along that needs one; and the last release day."""
     chooser = _Chooser(wishes, ground)
-    for wish in wishes:  # Outside the tables, a rule is taken to be about the release that will come.
-        rows = lore().undeclared.get(wish.name, {}).values() if not chooser.items(wish.name) else ()
-        for one in (Requirement(text) for row in rows for text in row):
-            why = Text("{release} only works with `{needs}`", release=wish.name, needs=one)
-            chooser.limits.setdefault(one.name, []).append((str(one.specifier), why))
+    limited = [name for wish in wishes if not chooser.items(wish.name) for name in chooser.heed(wish)]
     # torch works with NumPy's arrays without requiring it, and torchvision brings Pillow.
-    along = ["numpy", *["pillow"] * ("torchvision" in ground.fixed)]
+    along = ["numpy", *["pillow"] * ("torchvision" in ground.fixed), *limited]
     waiting = [
         name for name in dict.fromkeys([*(one.name for one in wishes), *along]) if chooser.is_known(name)
     ]
-    seen, found = set(waiting), {}
-    while waiting:
-        waiting.remove(name := chooser.next_of(waiting))
-        if item := chooser.choose(name):
+    seen = set(waiting)
+    found: dict[str, Package] = {}
+
+    def take(name: str) -> None:
+        waiting.remove(name)
+        twin = next((one for one in found.values() if history(one.name) is history(name)), None)
+        if twin and name not in chooser.wishes:  # OpenCV's distributions write over each other's files.
+            found[name] = Package(name=name, specifier=twin.specifier, version=twin.version)
+        elif item := chooser.choose(name):
             found[name] = chooser.package(item)
             chooser.settle(item)
-            new = [one for one in chooser.demands(item) if one not in seen and chooser.is_known(one)]
-            waiting += new
+            required = () if name in lore().steady else chooser.demands(item)
+            new = [one for one in required if one not in seen and chooser.is_known(one)]
+            waiting.extend(new)
             seen.update(new)
+
+    pinned = {one.name for one in wishes if _is_pin(one.specifier)}  # They are what the authors ran.
+    while first := [name for name in waiting if name in pinned]:
+        take(chooser.next_of(first))
+    for name in list(waiting):
+        if not chooser.narrow(name):
+            take(name)
+    while waiting:
+        take(chooser.next_of(waiting))
     capped = {cap.name + cap.value for cap in ground.caps}
     brought = [
         one

@@ -32,7 +32,7 @@ class _Tied:
             offer = whole.offer(wish, candidate.build, candidate.python)
             supplier = import_names.supplier_named(wish.name)
             if isinstance(offer, tied.Pick):
-                self._take(wish, offer, Text("it is made for this torch, CUDA and GPU"))
+                self._take(wish, offer, Text("the best match for this torch, CUDA and GPU"))
             elif offer.nearest:
                 self._take(wish, offer.nearest, offer.reason)
             elif supplier and supplier.origin:
@@ -66,7 +66,8 @@ def _own_steps(
 ) -> Iterator[Step]:
     """One for each package that compiles or comes from another host, so that the others can do without it."""
     mirror = commands.from_mirror(request.options)
-    if any(pick.compiles for pick in found.picks.values()):
+    suppliers = (import_names.supplier_named(name_of(one)) for one in (*found.as_asked, *apart))
+    if any(pick.compiles for pick in found.picks.values()) or any(one and one.is_tied for one in suppliers):
         yield commands.build_tools(request.options)
     for package, pick in found.picks.items():
         if package not in found.plain:
@@ -81,7 +82,9 @@ def _own_steps(
                 may_fail=True,
             )
     for package in (*found.as_asked, *apart):
-        yield Step(packages=(package,), held=held, options=mirror, may_fail=True)
+        supplier = import_names.supplier_named(name_of(package))
+        beside_torch = ("--no-build-isolation",) * bool(supplier and supplier.is_tied)
+        yield Step(packages=(package,), held=held, options=(*beside_torch, *mirror), may_fail=True)
 
 
 def _may_compile(package: Package) -> bool:
@@ -135,17 +138,8 @@ def _choices(packages: Sequence[Package], date: CodeDate | None) -> Iterator[Cho
         yield Choice("date", f"{date.day:%Y-%m}", reason)
 
 
-def _another_python(
-    whole: Whole, candidate: Candidate, request: Request, packages: Sequence[Package]
-) -> Iterator[str]:
-    def lacking(python: str) -> int:
-        pins = (one for one in packages if one.asked and shelf.items(one.name))
-        on = ((one.asked or "", shelf.items(one.name, python, request.platform)) for one in pins)
-        return sum(
-            not any(item.installs and shelf.accepts(asked, item.version) for item in items)
-            for asked, items in on
-        )
-
+def _another_python(whole: Whole, candidate: Candidate) -> Iterator[str]:
+    lacking = whole.pins_without_wheels
     offered = [one for one in reversed(candidate.build.python) if not one.endswith("t")]
     if lacking(candidate.python) - lacking(best := min(offered, key=lacking)) >= 2:
         yield Text(
@@ -184,7 +178,7 @@ def rest_of(
     own_caps = (
         cap.name + cap.value
         for cap in caps
-        if not any(one.name == cap.name and one.version for one in chosen)
+        if not any(one.name == cap.name and one.version and one.specifier for one in chosen)
     )
     cutoff = max(filter(None, (ground.era, newest))) if ground.era else None
     cutoff = cutoff + _DAY if cutoff and cutoff < tables_date() - _RECENT else None
@@ -193,8 +187,15 @@ def rest_of(
         one.requirement for one in chosen if one.name in ("numpy", "huggingface-hub") and one.specifier
     )
     exempt = [one.name for one in found.plain]
+    if (
+        date and date.basis != "git"
+    ):  # A version outside the tables may be later than all that dated the code.
+        exempt += [one.name for one in chosen if one.specifier and not one.version and one.asked]
     main = Step(
-        packages=(*chosen, *found.plain),
+        packages=(
+            *(one for one in chosen if one.requirement not in {cap.name for cap in caps}),
+            *found.plain,
+        ),
         held=(*family, *own_caps),
         options=commands.from_mirror(request.options),
         cutoff=cutoff,
@@ -210,7 +211,7 @@ def rest_of(
         choices=tuple(_choices(packages, date)),
         cautions=(
             *(note for pick in found.picks.values() for note in pick.notes),
-            *_another_python(whole, candidate, request, chosen),
+            *_another_python(whole, candidate),
         ),
         needs_nvcc=any(pick.compiles for pick in found.picks.values()),
     )

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -11,8 +11,9 @@ from torchmend.knowledge.import_names import normalised
 from torchmend.model.needs import LeftOut, Package, Step
 from torchmend.model.text import Text
 
-# Asks the index for the oldest release in a requirement's range that has a wheel for the environment.
-FirstWheel = Callable[[str], str | None]
+# Asks the index for a package's oldest release after a version that has a wheel for the environment. With
+# any requirements beside it, the release must also agree with those.
+FirstWheel = Callable[[str, str, Sequence[str]], str | None]
 
 _BUILD_FAILED = re.compile(r"Failed to (?:download and )?build `([\w.-]+)(?:==([\w.!]+))?")
 _FILTERED = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer[^\n]*")
@@ -48,8 +49,8 @@ class Retries:
     def _admit(self, name: str, day: datetime.date) -> None:
         self.step = replace(self.step, later=tuple((dict(self.step.later) | {name: day}).items()))
 
-    def _to_a_wheel(self, package: Package, version: str, reason: str) -> bool:
-        if package.name in self.moved or not (found := self._first_wheel(f"{package.name}>{version}")):
+    def _to_a_wheel(self, package: Package, version: str, reason: str, beside: Sequence[str] = ()) -> bool:
+        if package.name in self.moved or not (found := self._first_wheel(package.name, version, beside)):
             return False
         self._admit(package.name, self._today)
         return self._move(package, f"=={found}", reason)
@@ -63,6 +64,8 @@ class Retries:
         if "No module named" in output and name not in self.step.options:  # its setup.py imports torch or so
             self.step = replace(self.step, options=(*self.step.options, *unisolated))
             return True
+        if package in self.step.packages and name not in self.moved and package.specifier and version:
+            return self._move(package, f">{version}", reason)  # Some packages never have wheels.
         if package in self.step.packages:
             return self._drop(package, Text("it does not build; the compiler's output is above"))
         wanted_by = re.search(r"was included because `([\w.-]+)", output)
@@ -80,23 +83,28 @@ class Retries:
                 self._admit(hint[1], min(needed if needed > day else day + _YEAR, self._today))
         return self.step != before
 
-    def _loosen(self, package: Package, others: list[str]) -> bool:
-        """First it may be newer, and then older too."""
+    def _loosen(self, package: Package, others: dict[str, str]) -> bool:
+        """A pin takes the next release that fits. Failing that it may be any newer one, and then any."""
         if not package.specifier:
             return False
-        floors = [one for one in SpecifierSet(package.specifier) if one.operator in ("==", ">=", "~=", ">")]
-        floor = f">={floors[0].version.removesuffix('.*')}" if floors else ""
-        if not others and floors and floors[0].operator == "==":
-            reason = Text("the index has no `{asked}` that suits this Python", asked=package.requirement)
-            if self._to_a_wheel(package, floor[2:], reason):
-                return True
-        reason = (
+        reason: str = (
             Text("`{asked}` conflicts with {others}", asked=package.requirement, others=", ".join(others))
             if others
             else Text("the index has no `{asked}` that suits this Python", asked=package.requirement)
         )
-        first = self.moved[package.name].reason if package.name in self.moved else reason
-        return self._move(package, "" if floor == package.specifier else floor, first)
+        floors = [one for one in SpecifierSet(package.specifier) if one.operator in ("==", ">=", "~=", ">")]
+        version = floors[0].version.removesuffix(".*") if floors else ""
+        if (
+            floors
+            and floors[0].operator == "=="
+            and self._to_a_wheel(package, version, reason, [*others.values()])
+        ):
+            return True
+        if package.name in self.moved:
+            reason = self.moved[package.name].reason
+        return self._move(
+            package, f">={version}" * (bool(floors) and package.specifier != f">={version}"), reason
+        )
 
     def _after_a_conflict(self, output: str) -> bool:
         if self._later(output):
@@ -108,7 +116,7 @@ class Retries:
             re.findall(r"you require ([^\n]*?)(?:, we can|\.\s|$)", output.partition("hint:")[0])
         )
         names = list(dict.fromkeys(map(normalised, re.findall(r"(?<![\w.=<>-])[a-z][\w.-]*", required))))
-        held = [re.split(r"[^\w.-]", word)[0] for word in self.step.held]
+        held = {re.split(r"[^\w.-]", word)[0]: word for word in self.step.held}
         named = [one for one in self.step.packages if one.name in names]
         if absent := re.search(r"([\w.-]+) was not found in the", output):
             package = self._package(absent[1])
@@ -117,7 +125,8 @@ class Retries:
         # Our own guesses go first, and what the code imports goes last.
         named.sort(key=lambda one: (one.name in self.moved, bool(one.asked), one.is_imported))
         for package in named:
-            others = [one.name for one in named if one != package] + [one for one in held if one in names]
+            others = {one.name: one.name + one.specifier for one in named if one != package}
+            others |= {name: word for name, word in held.items() if name in names}
             if self._loosen(package, others):
                 return True
         if self.step.cutoff:

@@ -86,4 +86,7 @@ def undeclared(item: Item) -> Mapping[str, str]:
     texts = (
         Requirement(text) for releases, row in rows.items() if accepts(releases, item.version) for text in row
     )
-    return {one.name: str(one.specifier) for one in texts}
+    found: dict[str, str] = {}
+    for one in texts:
+        found[one.name] = ",".join(filter(None, (found.get(one.name), str(one.specifier))))
+    return found

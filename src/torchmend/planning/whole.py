@@ -2,14 +2,15 @@
 
 import datetime
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from torchmend.knowledge import tied
 from torchmend.knowledge.cuda import cards, horizon
 from torchmend.knowledge.cuda.builds import FAMILY, Build
-from torchmend.model.facts import Facts
+from torchmend.model.facts import Certainty, Facts
 from torchmend.model.needs import CodeDate, Needs, Package
-from torchmend.model.plan import Project
+from torchmend.model.plan import Bound, Project
 from torchmend.planning import shelf
 from torchmend.planning.dating import date_of
 from torchmend.planning.used import used_by
@@ -49,7 +50,8 @@ class Whole:
         for wish in self.tied_wishes(python):
             offer = self.offer(wish, build, python)
             pick = offer if isinstance(offer, tied.Pick) else offer.nearest
-            found.append(0 if pick is None else 1 if pick.compiles else 3 if pick is offer else 2)
+            is_doubted = pick is not None and (pick.compiles or pick.certainty is Certainty.RECALLED)
+            found.append(0 if pick is None else 1 if is_doubted else 3 if pick is offer else 2)
         return found
 
     def can_serve(self, build: Build, python: str) -> bool:
@@ -77,6 +79,31 @@ class Whole:
             (surely := self.used[name].surely) and surely.is_too_old(version)
             for name, version in versions
             if version
+        )
+
+    def weighed(self, bound: Bound) -> Bound:
+        """A use of something that the authors' own pins lack is in dead code, so it calls for no cap."""
+        python = self._facts.python or horizon.newest("python")
+        if bound.package in (*FAMILY, "python") or not (known := shelf.items(bound.package)):
+            return bound
+        asked = [one.specifier for one in self.wishes(python).packages if one.name == bound.package]
+        asked += [
+            shelf.demands(item, python, self._platform).get(bound.package, "")
+            for item in self._pinned(python)
+        ]
+        inside = [one.version for one in known if one.version in bound.span]
+        return replace(
+            bound, is_overruled=any(not any(shelf.accepts(each, one) for one in inside) for each in asked)
+        )
+
+    def pins_without_wheels(self, python: str) -> int:
+        asked = (one for one in self.wishes(python).packages if one.specifier and shelf.items(one.name))
+        return sum(
+            not any(
+                item.installs and shelf.accepts(one.specifier, item.version)
+                for item in shelf.items(one.name, python, self._platform)
+            )
+            for one in asked
         )
 
     def mmcv_among(self, versions: Sequence[str]) -> list[str]:

@@ -66,9 +66,8 @@ def _supplies(one: Declared | Package, module: str, supplier: Supplier | None) -
         return is_same or (bool(one.address) and _stem(module) in (*name.split("-"), _stem(name)))
     if import_names.supplier_named(name) and not one.address:
         return False
-    return _stem(module) in (_stem(name), *name.split("-")) or (
-        len(module) > 3 and _stem(module) in _stem(name)
-    )
+    short, long = sorted((_stem(module), _stem(name)), key=len)
+    return short == long or _stem(module) in name.split("-") or (len(short) > 3 and short in long)
 
 
 def _on_pypi(one: Declared, needs: Needs, python: str) -> Declared | None:
@@ -77,6 +76,12 @@ def _on_pypi(one: Declared, needs: Needs, python: str) -> Declared | None:
     if one.folder or name in (*FAMILY, *MMCV, *needs.own_names) or re.fullmatch(lore().settled, name):
         return None
     if one.address:
+        wheel, supplier = (
+            re.search(r"/\w+-(\d[\d.]*\d)[^/]*\.whl", one.address),
+            import_names.supplier_named(name),
+        )
+        if wheel and supplier and supplier.is_tied:  # It was built for the authors' torch and Python.
+            return replace(one, address="", specifier=f"=={wheel[1]}")
         return one
     if meant := import_names.meant_by(name):  # its versions are not those of the real package
         return replace(one, name=normalised(meant.distribution), specifier="", is_conda=False)
@@ -170,16 +175,16 @@ def wishes_of(needs: Needs, python: str, platform: str) -> Wishes:
         named = [one for one in declared if _supplies(one, module, supplier)]
         keys = [one.name or one.address for one in named]
         key = next((key for key in keys if key in wanted), keys[0] if keys else None)
-        is_large = supplier is not None and normalised(supplier.distribution) in lore().heavy
+        is_large = normalised(supplier.distribution if supplier else module) in lore().heavy
         is_advised = not is_large and any(one.firmness != "aside" for one in named)
         is_needed = not use.is_optional and (use.reach <= Reach.SIDE or not has_list)
         if key in wanted or is_advised:
             pass
         elif not is_needed:
             continue
-        elif supplier and _is_heavy(supplier) and not use.is_certain:
+        elif (is_large or (supplier and _is_heavy(supplier))) and not use.is_certain:
             reason = Text("only a part of the project imports it; install it if you need that part")
-            left_out.append(LeftOut(supplier.distribution, "optional", reason, place))
+            left_out.append(LeftOut(supplier.distribution if supplier else module, "optional", reason, place))
             continue
         if key is not None:
             wanted[key] = replace(wanted.get(key) or _package(key, declared), is_imported=True)

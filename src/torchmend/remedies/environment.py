@@ -90,11 +90,14 @@ def _install(
 ) -> tuple[list[Package], list[LeftOut]]:
     """What had to be moved and what had to be left out. Only uv's errors are understood."""
 
-    def first_wheel(requirement: str) -> str | None:
-        (runner.folder / "one.in").write_text(requirement, encoding="utf-8")
-        lowest = ("--no-deps", "--only-binary", ":all:", "--resolution", "lowest-direct")
-        words = Terminal(python=terminal.python, installer="uv").pip("compile", "one.in", *lowest)
-        found = re.search(r"(?m)^[\w.-]+==([\w.!]+)", runner.ask(*words, *from_mirror(options)))
+    def first_wheel(name: str, after: str, beside: Sequence[str]) -> str | None:
+        (runner.folder / "one.in").write_text(f"{name}>{after}", encoding="utf-8")
+        (runner.folder / "beside.txt").write_text("\n".join(beside), encoding="utf-8")
+        lowest = ("--only-binary", name, "--resolution", "lowest-direct", *from_mirror(options))
+        words = terminal.pip(
+            "compile", "one.in", *(("-c", "beside.txt") if beside else ("--no-deps",)), *lowest
+        )
+        found = re.search(rf"(?m)^{re.escape(name)}==([\w.!]+)", runner.ask(*words))
         return found[1] if found else None
 
     retries = Retries(step, first_wheel, datetime.date.today())
