@@ -25,6 +25,8 @@ REPEATED = {
     "a.py": 'net.to("cuda:3")  # 显卡\n',
     "b.py": "gpus = [0, ",
     "c.py": "m = DistributedDataParallel(m.cuda()); init_process_group()\n",
+    "d.py": "import torch, yaml; torch.gone.away(x, k=1)\n",
+    "e.py": "from timm.models.layers.helpers import a, b\nif x: import c\n",
     "setup.py": 'CUDAExtension("a", ["a.cu"], ["-arch=sm_35"])\n',
     "a.sh": "N=$N; if x; then torchrun --nproc_per_node=$N -gencode arch=compute_35,code=sm_35 \\\n",
 }

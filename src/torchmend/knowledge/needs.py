@@ -73,7 +73,8 @@ def _call_needs(known: History, name: str, passed: Passed) -> tuple[Need, ...]:
             and parameter not in passed.keywords
             and not _is_passed(known, name, parameter, passed, lacks)
         ):
-            life = Life(exists.timeline, exists.present & ~lacks, exists.unknown)
+            doubtful = (lives.required.present | lives.required.unknown) & ~whole.present & ~lacks
+            life = Life(exists.timeline, exists.present & ~lacks & ~doubtful, exists.unknown | doubtful)
             found.append(Need("required", name, parameter, life))
     return tuple(found)
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from torchmend.causes.cause import Cause
 from torchmend.causes.installation import dependency_too_new, dependency_too_old, removed_torch_api
 from torchmend.knowledge.cuda.builds import FAMILY
-from torchmend.knowledge.history import PYTHON, History, history, library_of
+from torchmend.knowledge.history import PYTHON, History, history, library_of, tables_date
 from torchmend.knowledge.import_names import normalised
 from torchmend.knowledge.libraries import all_changes, missing
 from torchmend.knowledge.needs import Need, needs_of
 from torchmend.model.facts import Facts
 from torchmend.model.source import Source
+from torchmend.model.text import Text
 from torchmend.model.usage import Use, surest_first
 from torchmend.model.versions import numbers
 
@@ -27,6 +28,16 @@ class Installed(NamedTuple):
     @property
     def is_later(self) -> bool:
         return self.version != self.judged_as
+
+    @property
+    def unknown_note(self) -> Text:
+        return Text(
+            "{package} {version} is unknown to the tables of {date}, so it was judged as {newest}",
+            package=self.package,
+            version=self.version,
+            date=tables_date(),
+            newest=self.judged_as,
+        )
 
 
 class Fault(NamedTuple):
@@ -88,7 +99,8 @@ def _unmet(use: Use, installed: Installed) -> Need | None:
             is_beyond = not need.is_known and (
                 installed.is_later or (known.name == "torch" and not use.module)
             )
-            return None if is_written or is_repeated or is_beyond else need
+            is_misread = not need.is_known and need.kind in ("required", "positional")  # or else never ran
+            return None if is_written or is_repeated or is_beyond or is_misread else need
     return None
 
 

@@ -9,7 +9,7 @@ from torchmend.causes.in_source import FIX, PLAN, placed
 from torchmend.causes.installation._lacking_uses.faults import Fault, faults
 from torchmend.causes.installation._lacking_uses.successors import mend_of, successor_of
 from torchmend.knowledge.cuda.builds import FAMILY
-from torchmend.knowledge.history import PYTHON, tables_date
+from torchmend.knowledge.history import PYTHON
 from torchmend.knowledge.import_names import supplier_named
 from torchmend.knowledge.needs import by_library, needed
 from torchmend.model.facts import Facts
@@ -149,15 +149,7 @@ def _finding(found: Sequence[Fault], source: Source, facts: Facts) -> Finding:
     if installed.is_later:
         confidence = "likely"
         message = _account(first)
-        notes.append(
-            Text(
-                "{package} {version} is unknown to the tables of {date}, so it was judged as {newest}",
-                package=package,
-                version=version,
-                date=tables_date(),
-                newest=installed.judged_as,
-            )
-        )
+        notes.append(installed.unknown_note)
     evidence = [Evidence(_account(one), Text("tables")) for one in distinct[:_MOST_TOLD]]
     for one in distinct[:_MOST_TOLD]:
         if successor := successor_of(one):

@@ -1,16 +1,22 @@
 """What takes the place of a use that a release lacks, and whether that is the same thing."""
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from torchmend.causes.installation._lacking_uses.faults import Fault
 from torchmend.knowledge.history import Move, history, library_of
 from torchmend.knowledge.import_names import is_standard, supplier_of
 from torchmend.knowledge.needs import is_method
+from torchmend.model.findings import Location
 from torchmend.model.source import Mend, Source
+from torchmend.model.spot import Spot
 from torchmend.model.text import Text
 from torchmend.model.usage import Edit, Keywords, Moved, Renamed
 
+_MOST_BESIDE = 100
+_ANYWHERE = Spot(Location(""), 0, 0, "")
 _NAMESAKE = Text("it is a likely successor, whose arguments, defaults or results may differ")
 _PRIVATE = Text("the new name is private to the library, which may change it in any release")
 _REFUSED = Text("the new one does not take these arguments")
@@ -86,13 +92,35 @@ def _by_keyword(fault: Fault) -> Iterator[Successor]:
         yield Successor(Keywords(kept, names), risk)
 
 
-def successor_of(fault: Fault) -> Successor | None:
-    """The first that is the same thing, or else the likeliest."""
+@cache
+def _successor(fault: Fault) -> Successor | None:
     find = {"name": _moved, "keyword": _renamed, "positional": _by_keyword}.get(fault.need.kind)
     found = list(find(fault)) if find and fault.need.is_known and not fault.is_too_old else []
     return min(found, key=lambda one: (bool(one.risk), one.risk is not _PRIVATE), default=None)
 
 
+def successor_of(fault: Fault) -> Successor | None:
+    """The first that is the same thing, or else the likeliest."""
+    return _successor(fault._replace(use=fault.use._replace(spot=_ANYWHERE)))
+
+
+def _all_follow(fault: Fault, successor: Successor, source: Source) -> bool:
+    """Whether every name that the file imports from this module moves with it, and as safely."""
+    use = fault.use
+    beside = (
+        one
+        for one in source.usage().imports[use.package]
+        if one.module == use.module and one.spot.location.path == use.spot.location.path
+    )
+    return all(successor_of(fault._replace(use=one)) == successor for one in islice(beside, _MOST_BESIDE))
+
+
 def mend_of(fault: Fault, successor: Successor | None, source: Source) -> Mend | None:
-    mend = successor and source.edit(fault.use, successor.edit)
-    return mend and successor and mend._replace(risk=successor.risk or mend.risk)
+    if successor is None:
+        return None
+    edit, use = successor.edit, fault.use
+    is_shared = isinstance(edit, Moved) and len(edit.old) <= len(use.module) < len(use.name)
+    if isinstance(edit, Moved) and is_shared and not _all_follow(fault, successor, source):
+        edit = Moved(use.name, edit.new + use.name[len(edit.old) :], is_module=False)
+    mend = source.edit(use, edit)
+    return mend and mend._replace(risk=successor.risk or mend.risk)

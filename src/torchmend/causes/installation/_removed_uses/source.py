@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from torchmend.causes.cause import Cause, rule
 from torchmend.causes.in_source import FIX, PLAN, placed
 from torchmend.causes.installation import dependency_too_new, removed_torch_api
+from torchmend.causes.installation._lacking_uses.faults import installed_of
 from torchmend.knowledge import wheels
 from torchmend.knowledge.cuda.builds import FAMILY
+from torchmend.knowledge.import_names import normalised
 from torchmend.knowledge.libraries import all_libraries, change_of, missing
 from torchmend.model.facts import Certainty, Facts
 from torchmend.model.findings import Confidence, Evidence, Finding, Help
@@ -69,6 +71,9 @@ def _finding(mentions: Sequence[Mention], facts: Facts) -> Finding:
     breaks = first.sure and first.live and not first.option and first.span.below is not None
     confidence: Confidence = "confirmed" if first.certainty > Certainty.RECALLED else "likely"
     notes = []
+    if (installed := installed_of(normalised(first.package), facts)) and installed.is_later:
+        confidence = "likely"
+        notes.append(installed.unknown_note)
     if not first.live:
         notes.append(Text("nothing in the repository seems to run this code"))
     elif first.option:

@@ -39,7 +39,8 @@ class Installing:
         self.notes: list[str] = []
 
     def _declared(self, *names: str) -> Declared | None:
-        return next((one for one in self._source.declared() if one.name in names and not one.folder), None)
+        asked = (one for one in self._source.declared() if one.firmness != "aside" and not one.folder)
+        return next((one for one in asked if one.name in names), None)
 
     def _ranged(self, lack: Lack, known: History, pin: str) -> tuple[str, Release | None]:
         """The project's own pin is kept if it suits the uses and installs here."""

@@ -41,7 +41,7 @@ def _in_import(file: Module, use: Use, edit: Moved) -> Mend | None:
     )
     if home == use.module:
         return Mend(tuple(renamed))
-    if home and len(items) == 1:
+    if home and (len(items) == 1 or len(edit.old) <= len(use.module)):
         return Mend((file.splice(module, home), *renamed))
     return Mend(moved(file, statement, [item], [_statement(new, alias or text_of(written))]))
 
