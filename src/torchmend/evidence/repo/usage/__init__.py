@@ -57,7 +57,7 @@ class _Program:
         for place in reading.imports:
             for file in self.own.files_of(path, place.name) or ():
                 yield file, _LEADS_TO.get(self._when(path, place), Reach.SIDE)
-        for place, in_loop in reading.patterns[:10]:
+        for place, in_loop in reading.patterns:
             # A package that imports each of its files with a certain ending does so to register them.
             endings = tuple(_ENDING.findall(self._python[path].text)) if in_loop else ()
             reach = _LEADS_TO.get(self._when(path, place), Reach.SIDE)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from torchmend.evidence.repo.python_source import PythonSource, text_of
+from torchmend.evidence.repo.python_source import PythonSource
 from torchmend.model.usage import When
 
 _ASKS_FIRST = re.compile(
@@ -24,6 +24,7 @@ _STOPS = re.compile(r"raise\b|(?:\w+\.)?_?(?:exit|quit)\(")
 _LEAVES = ("return_statement", "continue_statement", "break_statement")
 _WHOLE = frozenset({"import_statement", "import_from_statement"})
 _LONGEST_TEST = 500
+_DEEPEST = 200
 
 
 class Context(NamedTuple):
@@ -48,6 +49,7 @@ class Path(NamedTuple):
 
     node: Node
     up: "Path | None"
+    depth: int = 0
 
 
 def _last(block: Node | None) -> Node | None:
@@ -60,13 +62,18 @@ class Descent:
         self._source = source
         self._postpones = re.search(rb"__future__ +import .*annotations", source.data) is not None
 
+    def _start_of(self, node: Node | None) -> str:
+        """The whole text of each node in a long chain of operators would take quadratic time."""
+        start, end = node.byte_range if node else (0, 0)
+        return self._source.data[start : min(end, start + _LONGEST_TEST)].decode(errors="replace")
+
     def _on(self, condition: Node | None) -> When:
         """When the code behind a condition runs. A flag is looked up, as in `OLD = version < "1.8"`."""
-        text = text_of(condition)[:_LONGEST_TEST]
+        text = self._start_of(condition)
         if text in ("False", "0") or _ASKS_FIRST.search(text):
             return When.GUARDED
         flags = map(self._source.assignments.get, re.findall(r"(?<![\w.])\w+(?![\w.])", text))
-        is_probe = any(_ASKS_FIRST.search(text_of(flag)[:_LONGEST_TEST]) for flag in flags if flag)
+        is_probe = any(_ASKS_FIRST.search(self._start_of(flag)) for flag in flags if flag)
         return When.GUARDED if is_probe else When.CALLED if _FILLS_A_CACHE.fullmatch(text) else When.PERHAPS
 
     def _if_statement(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
@@ -75,7 +82,7 @@ class Descent:
             test = part.child_by_field_name("condition") if part.type == "elif_clause" else None
             if part.type == "block":
                 test = node.child_by_field_name("condition")
-                if _IS_MAIN.fullmatch(text_of(test)):
+                if _IS_MAIN.fullmatch(self._start_of(test)):
                     behind = context.at_most(When.PERHAPS)
                     yield context._replace(in_main=True)
                     continue
@@ -85,8 +92,8 @@ class Descent:
     def _try_statement(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
         """A handler that only stops the program makes nothing optional."""
         handlers = [one for one in parts if one.type == "except_clause"]
-        catching = [one for one in handlers if _CATCHES.search(text_of(one).partition(":")[0])]
-        recovers = any(not _STOPS.match(text_of(_last(_last(one)))) for one in catching)
+        catching = [one for one in handlers if _CATCHES.search(self._start_of(one).partition(":")[0])]
+        recovers = any(not _STOPS.match(self._start_of(_last(_last(one)))) for one in catching)
         tried = context.at_most(When.GUARDED) if recovers else context
         body = node.child_by_field_name("body") if context.when is When.ALWAYS or context.handles else None
         for part in parts:
@@ -125,7 +132,7 @@ class Descent:
         return (context if part is test else behind for part in parts)
 
     def _with_statement(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
-        inside = context.at_most(When.GUARDED) if _SUPPRESSES.search(text_of(parts[0])) else context
+        inside = context.at_most(When.GUARDED) if _SUPPRESSES.search(self._start_of(parts[0])) else context
         return (inside if part.type == "block" else context for part in parts)
 
     def _loop(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
@@ -155,7 +162,7 @@ class Descent:
             path, context, low, high = stack.pop()
             node = path.node
             kind = node.type
-            if kind in _WHOLE or not (parts := node.named_children):
+            if kind in _WHOLE or path.depth > _DEEPEST or not (parts := node.named_children):
                 yield path, context
                 continue
             rule = self._RULES.get(kind)
@@ -166,7 +173,7 @@ class Descent:
                 if (end := part.end_byte) > offsets[low]:
                     after = bisect_left(offsets, end, low, high)
                     if (first := bisect_left(offsets, part.start_byte, low, after)) < after:
-                        found.append((Path(part, path), inner, first, after))
+                        found.append((Path(part, path, path.depth + 1), inner, first, after))
                     if (low := after) == high:
                         break
             stack += reversed(found)

@@ -19,11 +19,11 @@ from torchmend.model.usage import Passed, When
 # Gives the files that a dotted import runs, or None if it is another package's.
 OwnFiles = Callable[[str], list[File] | None]
 
-_MOST_BEFORE_A_STAR = 60
 _IMPORT = re.compile(rb"import\b|import_module\(|__import__\(")
 _CHAIN = re.compile(rb"([A-Za-z_]\w*)[\w.]*")
 _BY_STRING = ("import_module", "__import__")
-_MOST_HITS = 5_000  # in one file; only generated files have more
+# Only generated files have more than these.
+_MOST_HITS, _MOST_IMPORTS, _MOST_PATTERNS, _MOST_BEFORE_A_STAR = 5_000, 1_000, 10, 60
 _BINDS = re.compile(r"(?:lambda_)?parameters|typed_parameter|pattern_list|\w+_pattern(?:_target)?")
 _BINDS_FIRST = frozenset(
     {"assignment", "augmented_assignment", "for_statement", "for_in_clause", "named_expression"}
@@ -74,12 +74,12 @@ def _names_in(statement: Node) -> Iterator[tuple[str, str, str, Node]]:
             yield written, written, alias, item
 
 
-def _passed(arguments: Node) -> Passed:
+def _passed(arguments: Node, data: bytes) -> Passed:
     if arguments.type != "argument_list":
         return Passed(1, (), True)
     items = [one for one in arguments.named_children if one.type != "comment"]
     keywords = tuple(text_of(one.child(0)) for one in items if one.type == "keyword_argument")
-    starred = sum((one.text or b"").startswith(b"*") for one in items)
+    starred = sum(data.startswith(b"*", one.start_byte) for one in items)
     return Passed(len(items) - len(keywords) - starred, keywords, not starred and not arguments.has_error)
 
 
@@ -153,11 +153,15 @@ class _Reader:
                 self.found.imports.append(place)
 
     def read_imports(self) -> None:
-        hits = [one.start() for one in islice(_IMPORT.finditer(self._file.source.data), _MOST_HITS)]
+        hits = [one.start() for one in islice(_IMPORT.finditer(self._file.source.data), _MOST_IMPORTS)]
         for path, context in self._descent.to(hits):
             if path.node.type.startswith("import_"):
                 self._statement(path.node, context)
-            elif path.node.type == "identifier" and text_of(path.node) in _BY_STRING:
+            elif (
+                path.node.type == "identifier"
+                and text_of(path.node) in _BY_STRING
+                and len(self.found.patterns) < _MOST_PATTERNS
+            ):
                 self._by_string(path, context)
 
     def _meaning(self, word: str, context: Context) -> Place | None:
@@ -203,7 +207,9 @@ class _Reader:
         if leads and outer.type == "assignment":
             self.found.put_in_place.add(".".join(parts))
             return
-        passed = _passed(outer.children[-1]) if leads and outer.type == "call" else None
+        passed = (
+            _passed(outer.children[-1], self._file.source.data) if leads and outer.type == "call" else None
+        )
         if len(parts) > 1 or passed:
             place = self._place(".".join(parts), outer if passed else path.node, context)
             self.found.chains.append(
@@ -271,6 +277,8 @@ def _is_label(path: Path) -> bool:
 
 
 def read_file(file: File, own_files: OwnFiles) -> Reading:
+    if "import" not in file.text:
+        return Reading([], [], [], set(), [], {})
     reader = _Reader(PythonFile(file), own_files)
     reader.read_imports()
     reader.read_chains()

@@ -27,6 +27,7 @@ def own_module_rebinds(files: Iterable[File], word: str, meaning: str) -> bool:
     return any(_bound_in(file).get(word, package) != package for file in files)
 
 
+@lru_cache(maxsize=1024)
 def library_rebinds(module: str, word: str, meaning: str) -> bool:
     """A library without a history is taken to leave the word alone."""
     known = history(library_of(module) or "")
