@@ -83,6 +83,8 @@ class _Chooser:
     def _all_obstacles(self, item: Item, depth: int) -> Iterator[str]:
         if not item.installs:
             yield Text("{release} has no wheel for Python {python}", release=item, python=self.ground.python)
+        if shelf.is_malformed(item):
+            yield Text("installers refuse the metadata of {release}", release=item)
         yield from (why for limit, why in self.limits.get(item.name, ()) if not accepts(limit, item.version))
         for name, specifier, why in self.ranges(item) if depth else ():
             if not specifier:

@@ -59,12 +59,22 @@ def at_date(name: str, day: datetime.date) -> str | None:
 
 
 @cache
-def _parsed(text: str, python: str, platform: str) -> tuple[str, str] | None:
+def _requirement(text: str) -> Requirement | None:
     try:
-        one = Requirement(text)
+        return Requirement(text)
     except InvalidRequirement:
         return None
-    if one.marker and not holds(one.marker, marker_values(python, platform)):
+
+
+def is_malformed(item: Item) -> bool:
+    """Installers once took such requirements as `PyYAML>=5.1.*`, and now refuse the release."""
+    return not all(map(_requirement, item.requirements))
+
+
+@cache
+def _parsed(text: str, python: str, platform: str) -> tuple[str, str] | None:
+    one = _requirement(text)
+    if one is None or (one.marker and not holds(one.marker, marker_values(python, platform))):
         return None
     return normalised(one.name), str(one.specifier)
 
