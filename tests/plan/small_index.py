@@ -1,6 +1,7 @@
 """A package index in a folder, with small wheels that the tests build."""
 
 import io
+import os
 import tarfile
 import zipfile
 from pathlib import Path
@@ -12,10 +13,11 @@ class Index:
         for name in ("pip", "setuptools", "wheel"):  # what uv seeds an environment with
             self.wheel(name, "1.0")
 
-    def _file(self, name: str, file: str, day: str | None) -> Path:
+    def _file(self, name: str, file: str, day: str | None, size=None) -> Path:
         folder = self.root / name
         folder.mkdir(parents=True, exist_ok=True)
         dated = f' data-upload-time="{day}T00:00:00Z"' if day else ""
+        dated += f' data-size="{size}"' if size else ""
         with (folder / "index.html").open("a") as page:
             page.write(f'<a href="{file}"{dated}>{file}</a>\n')
         return folder / file
@@ -32,9 +34,24 @@ class Index:
             archive.writestr(f"{info}/RECORD", "")
         return path
 
-    def broken_source(self, name, version, day="2020-01-01") -> None:
-        content = b'[build-system]\nrequires = []\nbuild-backend = "os"\n'
-        with tarfile.open(self._file(name, f"{name}-{version}.tar.gz", day), "w:gz") as archive:
-            member = tarfile.TarInfo(f"{name}-{version}/pyproject.toml")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
+    def _source(self, name, version, files: dict[str, bytes]) -> None:
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+            for path, content in files.items():
+                member = tarfile.TarInfo(f"{name}-{version}/{path}")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+        self._file(name, f"{name}-{version}.tar.gz", "2020-01-01", packed.tell()).write_bytes(
+            packed.getvalue()
+        )
+
+    def broken_source(self, name, version) -> None:
+        self._source(
+            name, version, {"pyproject.toml": b'[build-system]\nrequires = []\nbuild-backend = "os"\n'}
+        )
+
+    def large_source(self, name, version) -> None:
+        metadata = f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n".encode()
+        self._source(
+            name, version, {"PKG-INFO": metadata, "pyproject.toml": b"", "data": os.urandom(3 << 20)}
+        )

@@ -104,6 +104,13 @@ def test_a_pin_that_cannot_be_installed_moves_to_the_next_wheel(index, fault):
     )
 
 
+def test_a_large_source_is_not_compiled_if_a_later_wheel_exists(index):
+    index.large_source("big", "1.0")
+    index.wheel("big", "1.1", "2022-01-01")
+    made, versions = build(index, step(index, "big", cutoff=datetime.date(2021, 1, 1)))
+    assert (versions, "takes long" in made.moved[0].reason) == ({"big": "1.1"}, True)
+
+
 def test_a_conflict_moves_a_pin_and_never_torch(index):
     for version in ("1.0", "2.0"):
         index.wheel("torch", version)

@@ -160,13 +160,14 @@ def after_plan(report: PlanReport) -> Help | None:
     typed, plan = Typed(), report.plan
     if report.impasse:
         return _way_out(typed, report.impasse)
-    if plan is None or report.failed:
+    if plan is None or (report.failed and not plan.required_fixes):
         return None
     python = report.created or plan.interpreter
     words = [typed.folder] if typed.repo else []
     words += typed.cards(report.facts) + ["--python", python] * (python != "python")
     if plan.required_fixes:
         text = Text("once it is installed, print the edits that this torch needs")
+        text = Text("print the edits that this torch needs") if report.created else text
         return Check(text, line("fix", *words, "--torch", f"{plan.torch}+{plan.variant}"))
     return None if report.created else Help(Text("after installing, confirm it"), line("check", *words))
 

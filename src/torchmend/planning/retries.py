@@ -134,6 +134,10 @@ class Retries:
             return True
         return bool(named) and self._drop(named[0], Text("no release of it suits this Python and the rest"))
 
+    def avoid_building(self, name: str, version: str) -> None:
+        reason = Text("{version} has no wheel for this Python, and takes long to build", version=version)
+        self._to_a_wheel(self._package(name), version, reason)
+
     def after(self, output: str) -> bool:
         """Changes `step`. False if no change would help, as when the network is down."""
         if built := _BUILD_FAILED.search(output):

@@ -6,10 +6,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+
+import msgspec
 
 from torchmend.knowledge.import_names import normalised
 from torchmend.model.errors import InputError
@@ -25,6 +27,7 @@ from torchmend.remedies.installer import Announce, Runner, answer_of, variables
 
 LOCK = "requirements.lock"
 _MOST_TRIES = 60
+_LARGE_SOURCE = 2 << 20
 _SOURCES = {
     "--index-url": "--extra-index-url",
     "--extra-index-url": "--extra-index-url",
@@ -85,6 +88,19 @@ def _failure(words: Sequence[str], status: int) -> InputError:
     )
 
 
+def _large_sources(step: Step, runner: Runner, terminal: Terminal) -> Iterator[tuple[str, str]]:
+    """The releases outside the tables that would be compiled at length. A small source is soon built."""
+    unknown = [one.requirement for one in step.packages if one.version is None and not one.address]
+    (runner.folder / "unknown.in").write_text("\n".join(unknown), encoding="utf-8")
+    options = replace(step, packages=(), held=()).arguments("uv")
+    lock = runner.ask(
+        *terminal.pip("compile", "unknown.in", "--no-deps", "--format", "pylock.toml", *options)
+    )
+    for one in msgspec.toml.decode(lock).get("packages", ()):
+        if not one.get("wheels") and one.get("sdist", {}).get("size", 0) > _LARGE_SOURCE:
+            yield one["name"], one["version"]
+
+
 def _install(
     step: Step, runner: Runner, terminal: Terminal, options: PlanOptions
 ) -> tuple[list[Package], list[LeftOut]]:
@@ -101,6 +117,9 @@ def _install(
         return found[1] if found else None
 
     retries = Retries(step, first_wheel, datetime.date.today())
+    if terminal.installer == "uv" and not step.may_fail:
+        for name, version in _large_sources(step, runner, terminal):
+            retries.avoid_building(name, version)
     for tries_left in reversed(range(_MOST_TRIES)):
         words = terminal.pip("install", *retries.step.arguments(terminal.installer))
         status, output = runner.run(words)
