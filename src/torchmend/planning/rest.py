@@ -190,7 +190,7 @@ def rest_of(
     if (
         date and date.basis != "git"
     ):  # A version outside the tables may be later than all that dated the code.
-        exempt += [one.name for one in chosen if one.specifier and not one.version and one.asked]
+        exempt += [one.name for one in chosen if one.specifier.startswith("==") and not one.version]
     main = Step(
         packages=(
             *(one for one in chosen if one.requirement not in {cap.name for cap in caps}),
