@@ -12,8 +12,6 @@ Run it with the newest Python, since a file whose syntax it does not know counts
 import argparse
 import gc
 import sys
-import tarfile
-import zipfile
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import date
@@ -26,6 +24,7 @@ from history.index import PYPI
 from history.mining import Library, mine
 
 from torchmend.knowledge.history import DATA, PYTHON, Entry
+from torchmend.knowledge.history.sieve import sieve
 from torchmend.knowledge.history.store import Store
 
 LIBRARIES = Path(__file__).with_name("history") / "libraries.toml"
@@ -51,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise ValueError(f"add {', '.join(strange)} to {options.libraries} first")
         for name in options.names or [*libraries, PYTHON]:
             _refresh(name, libraries, options)
-    except (OSError, ValueError, zipfile.BadZipFile, tarfile.TarError) as error:
+    except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     return 0
@@ -78,6 +77,11 @@ def _refresh(name: str, libraries: dict[str, Library], options: argparse.Namespa
         if key in entries
     ]
     index.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    sieves = options.data / "sieves.msgpack"
+    others = msgspec.msgpack.decode(sieves.read_bytes()) if sieves.exists() else {}
+    sieves.write_bytes(
+        msgspec.msgpack.encode(others | {name: sieve(Store(packed).all_names())}, order="sorted")
+    )
     print(f"{name}: {len(Store(packed).read)} releases read, {len(packed) // 1024} KiB", flush=True)
 
 

@@ -36,7 +36,10 @@ def listing(upload: Upload, imports: Sequence[str], cache: Cache) -> Listing:
     roots = tuple(name.replace(".", "/") + end for name in imports for end in "/.")
     read = _wheel if upload.filename.endswith(".whl") else _source_archive
     key = f"listing {upload.filename} {' '.join(imports)}"
-    made = cache.made(key, lambda: msgspec.msgpack.encode(read(upload, roots, cache)))
+    try:
+        made = cache.made(key, lambda: msgspec.msgpack.encode(read(upload, roots, cache)))
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+        raise ValueError(f"cannot unpack {upload.filename}: {error}") from error
     return msgspec.msgpack.decode(made, type=Listing)
 
 

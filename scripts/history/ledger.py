@@ -35,7 +35,7 @@ class Ledger:
                 self._waiting.get((scope, id(names)), (names, 0))[1] | bit,
             )
 
-    def _entered(self) -> dict[str, Facts]:
+    def scopes(self) -> dict[str, Facts]:
         for (scope, _), (names, mask) in self._waiting.items():
             facts = self._scopes[scope]
             for name, fact in (*names.items(), (EXISTS, "v")):
@@ -49,7 +49,7 @@ class Ledger:
         """The pairs of releases between which a public module, class or function came or went."""
         lives = {
             _union(mask for fact, mask in masks.items())
-            for scope, facts in self._entered().items()
+            for scope, facts in self.scopes().items()
             if ":" not in scope and "._" not in scope
             for name, masks in facts.items()
             if name[0].isalpha() and any(fact[0] in "mcf" for fact in masks)
@@ -67,7 +67,7 @@ class Ledger:
             return moved[mask]
 
         scopes = {}
-        for scope, facts in self._entered().items():
+        for scope, facts in self.scopes().items():
             kept = {
                 name: masks
                 for name, old in facts.items()

@@ -39,7 +39,7 @@ def mine(name: str, library: Library, address: str, kept: Cache, shipped: Store 
         set[str](),
     )
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
-        while wanted:
+        while wanted and library.imports:
             new = [upload for version, upload in by_version.items() if version in wanted - set(ledger.read)]
             listings = pool.map(lambda upload: archives.listing(upload, library.imports, kept), new)
             for upload, listing in zip(new, listings, strict=True):
@@ -60,7 +60,7 @@ def mine(name: str, library: Library, address: str, kept: Cache, shipped: Store 
         )
         for u in uploads
     ]
-    if not (read := chosen.intersection(ledger.read)):
+    if not (read := chosen.intersection(ledger.read)) and library.imports:
         raise ValueError(f"no release of {name} holds {' or '.join(library.imports)}")
     return ledger.packed(read, releases)
 

@@ -16,6 +16,7 @@ from torchmend.knowledge.history.library import PYTHON, History
 from torchmend.knowledge.history.life import Life, Span
 from torchmend.knowledge.history.moves import Move
 from torchmend.knowledge.history.releases import Release
+from torchmend.knowledge.history.sieve import may_hold
 from torchmend.knowledge.history.signatures import Parameter, Signature
 
 __all__ = ["PYTHON", "History", "Life", "Move", "Parameter", "Release", "Signature", "Span"]
@@ -40,7 +41,10 @@ def _owners() -> dict[str, str]:
 
 
 def libraries() -> tuple[str, ...]:
-    """The canonical names of the distributions that have a history, and `python`."""
+    """The canonical names of the distributions that have a history, and `python`.
+
+    A few have only their releases, and an empty `History.read`.
+    """
     return tuple(_index())
 
 
@@ -61,6 +65,20 @@ def library_of(module: str) -> str | None:
     """
     parts = module.split(".")
     return _owners().get(parts[0]) or _owners().get(".".join(parts[:2]))
+
+
+def libraries_naming(word: str) -> tuple[str, ...]:
+    """The libraries in which `History.named` finds a class, function or `Class.method`.
+
+    It opens few others.
+    """
+    first = word.partition(".")[0]
+    return tuple(name for name in _index() if may_hold(_sieves()[name], first) and _load(name).named(word))
+
+
+@cache
+def _sieves() -> dict[str, bytes]:
+    return msgspec.msgpack.decode((DATA / "sieves.msgpack").read_bytes(), type=dict[str, bytes])
 
 
 def history(distribution: str) -> History | None:

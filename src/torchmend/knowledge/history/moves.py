@@ -79,11 +79,11 @@ def _candidates(walker: Walker, dotted: str, was: Thing, forwards: Thing | None)
     names |= {name.lstrip("_"), "_" + name.lstrip("_")}
     if was.kind != MODULE and any(thing.kind == CLASS for thing in walker.find(owner).things):
         return {f"{owner}.{other}" for other in names}
-    found = set()
+    found, tops = set(), {dotted.partition(".")[0], was.dotted.partition(".")[0]}
     for other in names:
         homes = [home for home in walker.store.homes(other) if ":" not in home]
         if len(homes) <= _MOST_HOMES:
-            found |= {f"{home}.{other}" for home in homes}
+            found |= {f"{home}.{other}" for home in homes if home.partition(".")[0] in tops}
     return found
 
 
@@ -154,13 +154,10 @@ def _same_default(name: str, old: Signature, successor: str, new: Signature) -> 
 
 
 def _in_place_of(name: str, old: Signature, new: Signature) -> str | None:
-    """The new parameter that took its position, when all those before it and the one after it stayed."""
+    """The new parameter that took its position, when its neighbours stayed."""
     if name not in old.positional or (at := old.positional.index(name)) >= len(new.positional):
         return None
-    same = (
-        old.positional[:at] == new.positional[:at]
-        and old.positional[at + 1 : at + 2] == new.positional[at + 1 : at + 2]
-    )
+    same = all(old.positional[n : n + 1] == new.positional[n : n + 1] for n in (at - 1, at + 1))
     return new.positional[at] if same and new.positional[at] not in old.keywords else None
 
 

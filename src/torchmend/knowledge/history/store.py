@@ -109,6 +109,11 @@ class Store:
         positions = accumulate(map(int, self._file.homes.get(name).split()))
         return [self._file.scopes.key_at(position) for position in positions]
 
+    def all_names(self) -> list[str]:
+        return [
+            name for number in range(len(self._file.homes.chunks)) for name in self._file.homes.chunk(number)
+        ]
+
     def unpacked(self) -> dict[str, Facts]:
         keys = (key for n in range(len(self._file.scopes.chunks)) for key in self._file.scopes.chunk(n))
         return {key: {name: self.facts(key, name) for name in self.names(key)} for key in keys}
