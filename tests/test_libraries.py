@@ -26,9 +26,11 @@ CHANGE = '[[change]]\napi = "a"\ncertainty = "read"\nsource = "changelog"\n'
 )
 def test_an_example_is_explained_by_its_change(change, example):
     found = torchmend.explain(example.log).findings[0]
-    cause = "removed-torch-api" if change.package in FAMILY else "dependency-too-new"
+    cause = "dependency-too-new" if change.removed else "dependency-too-old"
+    cause = "removed-torch-api" if change.package in FAMILY else cause
     assert (found.cause, found.severity) == (cause, "error")
-    assert f"`{change.api}`, which {change.package} {change.removed} " in found.message
+    assert (found.details["package"], found.details["name"]) == (change.package, change.api)
+    assert f"{change.package} {change.removed or change.added}" in found.message
 
 
 def test_every_entry_has_a_known_source():

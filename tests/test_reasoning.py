@@ -177,8 +177,7 @@ def test_a_healthy_log_has_no_error(text):
     "text",
     [
         at("serve.py", "sock.bind(address)") + "OSError: [Errno 98] Address already in use",
-        "ModuleNotFoundError: No module named 'cv2'",
-        "ImportError: cannot import name 'DeformableDetr' from 'transformers'",
+        "AttributeError: 'NoneType' object has no attribute 'shape'",
         "ERROR: No matching distribution found for torchsummaryx==9",
         at("a.py", "x = rows[3]") + "IndexError: list index out of range",
         "Segmentation fault (core dumped)",
@@ -265,13 +264,6 @@ def test_a_rule_that_crashes_is_named_and_the_others_carry_on(monkeypatch):
 def test_the_targets_to_rebuild_for_are_those_that_this_torch_takes():
     found = errors("ops.cu:31 " + NO_KERNEL, gpus="RTX 4090", torch="1.12.1+cu116")[0]
     assert "export TORCH_CUDA_ARCH_LIST=8.6" in [step.command for step in found.help]
-
-
-@pytest.mark.parametrize(("module", "command"), [("torch", "torchmend plan"), ("cv2", None)])
-def test_a_missing_package_names_no_cause_but_gets_a_step(module, command):
-    (found,) = errors(at("train.py", f"import {module}") + f"ModuleNotFoundError: No module named '{module}'")
-    assert (found.cause, found.help[0].command) == ("unexplained", command)
-    assert module in found.help[0].text
 
 
 def test_a_traceback_that_a_warning_quotes_is_no_failure():

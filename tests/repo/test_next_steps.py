@@ -67,7 +67,7 @@ def test_a_clean_check_of_a_yolo_project_leads_to_its_labels(after):
         ("cv2", "python -m pip install opencv-python"),
         ("roads", "python -m pip install --no-build-isolation --no-deps -e ."),
         ("top_pool", "torchmend fix . --portable"),
-        ("somebodys_helper", None),
+        ("somebodys_helper", "torchmend explain a.log --repo . --here"),
     ],
 )
 def test_a_failed_import_leads_to_what_supplies_it(after, module, command):

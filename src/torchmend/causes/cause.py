@@ -8,7 +8,7 @@ from enum import Enum, Flag, IntEnum, auto
 from typing import Any, Literal, NamedTuple
 
 from torchmend.causes.case import Case
-from torchmend.model.findings import Confidence, Details, Evidence, Finding, Help, Location, Severity
+from torchmend.model.findings import Confidence, Details, Evidence, Finding, Help, Location, Severity, agree
 from torchmend.model.log import Event, Hit
 from torchmend.model.signs import Sign
 from torchmend.model.text import Text
@@ -168,7 +168,8 @@ class Lead:
     def corroborate(self, observed: Iterable[Finding]) -> None:
         """Count the same fault, found on the machine. With a message typical of it, that is a proof."""
         for found in observed:
-            if found.cause == self.cause.id and found.message != self.message and found.severity == "error":
+            is_same = found.cause == self.cause.id and agree(found.details, self.details)
+            if is_same and found.message != self.message and found.severity == "error":
                 if not self.proven:
                     self.message = found.message
                 if found.confidence == "confirmed" and self.weight >= Level.USUAL:

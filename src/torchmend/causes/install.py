@@ -10,7 +10,7 @@ from torchmend.causes.case import Case
 from torchmend.knowledge.cuda import horizon
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Check, Help
-from torchmend.model.remedies import Python, Rebuild
+from torchmend.model.remedies import Pip, Python, Rebuild
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ SHOW_VERSIONS = Check(
     Text("to check, list the versions that this environment really has"),
     Python("-m", "torch.utils.collect_env"),
 )
+SHOW_PACKAGES = Check(Text("to check, list the packages that this environment really has"), Pip("list"))
 SHOW_NVCC = Check(
     Text("to check, ask the nvcc that the build uses: the one under `CUDA_HOME`, else the first on `PATH`"),
     "nvcc --version",

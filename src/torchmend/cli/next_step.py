@@ -11,7 +11,7 @@ from torchmend.cli.typed import Typed, card_options, line
 from torchmend.model import shell
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Check, Finding, Help, R, Report, written_for
-from torchmend.model.remedies import EditSource, Torchmend, pip_install
+from torchmend.model.remedies import EditSource, Torchmend
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
@@ -49,36 +49,10 @@ def _join(typed: Typed, finding: Finding) -> Help | None:
     return Check(text, typed.again(*more))
 
 
-def _missing_module(typed: Typed, report: Report) -> Help | None:
-    """An import failed, of a well-known package, the project itself, or an extension with a portable twin."""
-    finding, facts = report.findings[0], report.facts
-    terminal = replace(report.terminal, python=typed.interpreter())
-    if not (module := finding.details.get("missing_module")):
-        return None
-    from torchmend.evidence.repo.portable_modules import extensions_in
-    from torchmend.evidence.repo.texts import Texts
-    from torchmend.knowledge.import_names import is_often_own, supplier_of
-
-    supplier = supplier_of(module)
-    if supplier and not (supplier.needs_torch or supplier.origin or is_often_own(module)):
-        keep = ["numpy<2"] * facts.packages.get("numpy", "").startswith("1.")  # or an old torch loses it
-        text = Text("install the package that supplies `{name}`", name=module)
-        return Help(text, pip_install(supplier.distribution, *keep), terminal)
-    if typed.repo and all(Path(typed.repo, name).is_file() for name in ("setup.py", f"{module}/__init__.py")):
-        text = Text("`{name}` is this project's own package; build and install it in place", name=module)
-        return Help(text, pip_install("--no-build-isolation", "--no-deps", "-e", typed.folder), terminal)
-    modules = extensions_in(Texts(_tree(typed))).modules if typed.repo else ()
-    if any(one.name == module.rpartition(".")[2] and not one.source for one in modules):
-        text = Text("build `{name}`, or put plain PyTorch in its place", name=module)
-        return Help(text, EditSource(portable=True), terminal)
-    return None
-
-
 def _after_error(typed: Typed, report: Report) -> Iterator[Help | None]:
     from torchmend.causes import catalogue
 
     first = report.findings[0]
-    yield _missing_module(typed, report) if typed.name != "check" else None
     if typed.name == "explain":
         yield _join(typed, first)
     if typed.repo and typed.name != "plan" and catalogue.cause(first.cause).visible_in == "build":

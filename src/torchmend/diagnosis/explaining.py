@@ -9,7 +9,7 @@ from torchmend.causes.cause import Lead, Level, Trait
 from torchmend.causes.unknown import unexplained
 from torchmend.diagnosis.ranking import Failure, Ranking
 from torchmend.knowledge.cuda import builds, cards
-from torchmend.model.findings import Confidence, Evidence, Finding, Frame, Help, Report
+from torchmend.model.findings import UNEXPLAINED, Confidence, Evidence, Finding, Frame, Help, Report
 from torchmend.model.log import Event, Hit, Traceback
 from torchmend.model.signs import Role
 from torchmend.model.text import Text, shorten
@@ -109,13 +109,19 @@ def _help(case: Case, failure: Failure, lead: Lead) -> Iterator[Help]:
     yield cause.check
 
 
+def _unexplained(case: Case, event: Event | None) -> Lead:
+    return case.guard.call(unexplained.lead_for, case, event, owner=UNEXPLAINED) or Lead(
+        unexplained.CAUSE, None
+    )
+
+
 def _findings(case: Case, failure: Failure) -> Iterator[Finding]:
     event = failure.event
     traceback = _traceback(case, event)
     same = [e for e in (event, *failure.repeats) if e]
     places = {(e.location.path, e.rank): e.location for e in reversed(same)}
     related = [place for place in reversed(places.values()) if event and place != event.location]
-    for lead in failure.leads or [Lead(unexplained.CAUSE, None)]:
+    for lead in failure.leads or [_unexplained(case, event)]:
         is_first = not failure.leads or lead is failure.leads[0]
         evidence = list(lead.evidence)
         if lead.hit and (lead.places or lead.hit.location != (event and event.location)):
@@ -131,11 +137,7 @@ def _findings(case: Case, failure: Failure) -> Iterator[Finding]:
         if is_first:
             notes = [*(_lateness(case, failure) if failure.leads else ()), *notes, *_story(case, failure)]
             notes += [lead.cause.wrong_fix] if lead.cause.wrong_fix else []
-        if failure.leads:
-            advice = list(_help(case, failure, lead))
-        else:
-            advice = case.guard.each(unexplained.advice, traceback) or list(lead.cause.fix)
-            lead.details = unexplained.details_of(event.quote if event else "")
+        advice = list(_help(case, failure, lead) if failure.leads else lead.advice(case))
         yield Finding(
             cause=lead.cause.id,
             severity="error" if failure.is_error else "warning",

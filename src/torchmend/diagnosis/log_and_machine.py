@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchmend.causes.guard import Guard
 from torchmend.diagnosis.machine import judge_machine
 from torchmend.model.facts import Facts, Trust
-from torchmend.model.findings import Evidence, Finding, Report
+from torchmend.model.findings import Evidence, Finding, Report, agree
 from torchmend.model.log import Log
 from torchmend.model.machine import Machine
 from torchmend.model.text import Text
@@ -69,7 +69,7 @@ def merged(logged: Sequence[Finding], observed: Sequence[Finding]) -> tuple[Find
     """The log's findings lead. What the machine shows besides did not end this run, so it is a warning."""
     findings, rest = [], list(observed)
     for one in logged:
-        same = [other for other in rest if other.cause == one.cause]
+        same = [other for other in rest if other.cause == one.cause and agree(one.details, other.details)]
         if len(same) == 1:  # of several, the log does not say which
             rest.remove(same[0])
             one = _enriched(one, same[0])

@@ -25,6 +25,7 @@ _OPENING = 8  # lines
 _WORK = r"loss[:=]?\d|\d(?:it/s|s/it)|[a-z]\d+/\d+(?![\d./])|saved|done$"
 _PERSON = r"\b(i|my|we)\b(?![/.]\w)"
 _SENTENCE = r"(\b(?:i|my|we|it|training|process|script|program)\b(?!/)|[\u4e00-\u9fff])"
+_IMPORT = re.compile(r"(?:Failed to|Could not) import ")
 _ABOUT_GPUS = re.compile(r"cuda|gpu|nvidia|cudnn|nccl|nvml|device|numpy", re.IGNORECASE)
 
 
@@ -71,12 +72,12 @@ class Timeline:
 
         covered = {chain_of(hit) for hit in known}
         covered |= {chain_of(hit) for hit in echoes if hit.traceback and _CAN_ECHO.search(hit.traceback.kind)}
-        # Of a chain, the last exception is the one that ended the run.
-        last = {
-            chain_of(tb): tb
-            for tb in log.tracebacks
-            if not (tb.handled or tb in overcome or chain_of(tb) in covered)
-        }
+        # Of a chain, the last exception is the one that ended the run, unless it rewords a failed import.
+        last: dict[tuple[str, int] | None, Traceback] = {}
+        for tb in log.tracebacks:
+            is_open = not (tb.handled or tb in overcome or chain_of(tb) in covered)
+            if is_open and not (chain_of(tb) in last and _rewords_import(tb, last[chain_of(tb)])):
+                last[chain_of(tb)] = tb
         self.wrappers = self.ordered(tb for tb in last.values() if WRAPPER.search(tb.kind))
         unknown: list[Event] = [tb for tb in last.values() if tb.kind and not WRAPPER.search(tb.kind)]
         unknown += [h for h in raised if h.sign.role is Role.SYMPTOM and not leads[h] and not h.traceback]
@@ -144,6 +145,13 @@ class Timeline:
 
     def before(self, one: Event, other: Event) -> bool:
         return self.key(one) < self.key(other)
+
+
+def _rewords_import(later: Traceback, first: Traceback) -> bool:
+    """Libraries that import lazily catch whatever the import raises, and raise an error of their own."""
+    is_raised = bool(later.frames) and later.frames[-1].code.startswith("raise")
+    is_import = "Import" in first.kind or "ModuleNotFound" in first.kind or _IMPORT.search(later.quote)
+    return is_raised and bool(first.kind and is_import)
 
 
 def _is_exception(hit: Hit) -> bool:

@@ -88,6 +88,15 @@ class Details(TypedDict, total=False):
     requested: int
 
 
+def agree(one: Details, other: Details) -> bool:
+    """Whether two findings of one cause can be about the same fault, and not about different packages."""
+    for key in ("package", "missing_module"):
+        names = {re.sub(r"[-_]", "", str(each.get(key, ""))).lower() for each in (one, other)}
+        if "" not in names:
+            return len(names) == 1
+    return True
+
+
 @dataclass(frozen=True)
 class Frame:
     """One frame of a Python traceback."""

@@ -203,6 +203,14 @@ class Trace(NamedTuple):
     calls: tuple[Lookback, ...]  # the last extension call and the last loss, the later one first
 
 
+class Home(NamedTuple):
+    """Where the repository has a module."""
+
+    root: str  # the folder that must be on the import path
+    project: str = ""  # the folder whose `setup.py` installs it
+    is_portable: bool = False  # It is an extension that is not built, and plain PyTorch can stand in for it.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     files_read: int = 0
@@ -221,5 +229,6 @@ class Source:
     usage: Callable[[], Usage] = Usage  # is read when it is first asked for
     edit: Callable[[Use, Edit], Mend | None] = lambda *_: None  # None if the use's form does not allow it
     declared: Callable[[], tuple[Declared, ...]] = tuple  # every package that the project names
+    home_of: Callable[[str], Home | None] = lambda _: None  # finds a module by its dotted name
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

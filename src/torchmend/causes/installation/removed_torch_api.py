@@ -3,14 +3,14 @@
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
-from torchmend.causes.installation import _removed_names
+from torchmend.causes.installation import _lookups
 from torchmend.causes.installation.companion_version_mismatch import WRITTEN_FOR_OTHER_TORCH
-from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
+SHARE = _lookups.Share(_lookups.Fault.OTHER_TORCH)
 OTHER_RELEASE = Sign(
     Role.FAULT,
     r"module torch(?:vision|audio)[\w.]{0,30} has no attribute",
@@ -43,13 +43,15 @@ OLD_CPP = Sign(
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    _removed_names.weigh(case, hit, lead)
-    if hit.sign is ANY_MODULE:
+    SHARE.weigh(case, hit, lead)
+    if hit.sign in (ANY_MODULE, WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE) and _lookups.is_settled(case, hit):
+        lead.doubt(Level.NONE)
+    elif hit.sign is ANY_MODULE:
         if not (case.under(hit, r";[^;]{0,80}?torch\.[^;]*;$", 1) or hit.near(r"torch\.fft\(")):
             lead.doubt(Level.NONE)
     elif hit.says(r"torch/(?:extension|torch)\.h|aten/aten\.h"):
         lead.doubt(Level.NONE)  # every release has these: the include path is wrong
-    elif hit.sign in (WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE) and not lead.message:
+    elif hit.sign in (WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE):
         lead.notes.append(
             Text("the tables do not list this name, so the code may need a newer torch or an older one")
         )
@@ -86,12 +88,12 @@ CAUSE = Cause(
     visible_in="source",
     sources=("torchmend/knowledge/libraries/torch.toml",),
     signs={
-        **{sign: Level.TELLING for sign, row in _removed_names.REMOVED.items() if row.package in FAMILY},
+        **SHARE.signs(),
         WRITTEN_FOR_OTHER_TORCH: Level.LIKELY,
         OTHER_RELEASE: Level.LIKELY,
         OLD_CPP: Level.LIKELY,
         ANY_MODULE: Level.LIKELY,
     },
     weigh=weigh,
-    advise=_removed_names.advise,
+    advise=SHARE.advise,
 )

@@ -1,40 +1,21 @@
 """The run failed, and no cause fits."""
 
-import re
-from collections.abc import Iterator
-
-from torchmend.causes.cause import Cause, Safety
-from torchmend.model.findings import UNEXPLAINED, Check, Details, Help
-from torchmend.model.log import Traceback
-from torchmend.model.remedies import Torchmend
+from torchmend.causes.case import Case
+from torchmend.causes.cause import Cause, Lead, Safety
+from torchmend.causes.installation import _lookups
+from torchmend.model.findings import UNEXPLAINED, Check, Help
+from torchmend.model.log import Event
 from torchmend.model.text import Text
 
 
-def details_of(error: str) -> Details:
-    missing = re.search(r"No module named '([\w.]+)'", error)
-    return {"missing_module": missing[1]} if missing else {}
-
-
-def advice(traceback: Traceback | None) -> Iterator[Help]:
-    """A missing package is no fault of the GPU or of torch's build, but the next step is plain."""
-    missing = (
-        re.search(r"No module named '?([A-Za-z_]\w*)'?$", traceback.quote, re.ASCII) if traceback else None
-    )
-    if missing and missing[1] == "torch":
-        text = Text(
-            "the Python that ran has no torch; activate the right environment, or see what to install"
-        )
-        yield Help(text, Torchmend("plan"))
-    elif missing:
-        yield Help(
-            Text(
-                "the Python that ran cannot find `{module}`; activate the right environment, install the "
-                "project's requirements, or start from the project's top folder",
-                module=missing[1],
-            )
-        )
-    else:
-        yield from (*CAUSE.fix, CAUSE.check)
+def lead_for(case: Case, event: Event | None) -> Lead:
+    """Where a library's version may be at fault and the tables cannot tell, this says so."""
+    lead = Lead(CAUSE, None, remedy=(*CAUSE.fix, CAUSE.check))
+    for hit in (one for one in case.log.hits if event and event in (one, one.traceback)):
+        for found in _lookups.verdicts(case, hit):
+            lead.notes, lead.details = [found.message, *found.notes], found.details
+            lead.remedy = tuple(found.help())
+    return lead
 
 
 CAUSE = Cause(

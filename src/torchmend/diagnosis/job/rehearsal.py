@@ -157,9 +157,8 @@ class _Verdict:
             message,
             last_line,
             root=self._root,
-            details=unexplained.details_of(last_line),
         )
-        found = [one for one in found if one.cause != UNEXPLAINED]
+        found = [one for one in found if one.cause != UNEXPLAINED or one.details]
         for finding in found or [
             replace(
                 placed, confidence="possible", help=(Help(Text("start from this error, which came first")),)

@@ -167,6 +167,7 @@ _RULES: tuple[tuple[str, Trust, str, str, Callable[[str], object]], ...] = (
 )
 
 _PACKAGES = libraries.watched_in("logs")
+_LOOKUPS = ("no module named", "cannot import", "attributeerror", "typeerror: ", "model type", "keyerror")
 _VERSION = (
     rf"({_IS})"
     r"(\d{1,4}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc|\.dev|\.post)\d{1,8})?)(?![\d]|\.\d)(?:(?:\+"
@@ -183,11 +184,22 @@ def _is_wanted(page: Page, match: re.Match[str]) -> bool:
     )
 
 
+def _watched(page: Page) -> dict[str, str]:
+    """The libraries that have a history matter only beside an error that a history can explain."""
+    if not any(word in page.lower for word in _LOOKUPS):
+        return _PACKAGES
+    from torchmend.knowledge import history
+
+    known = {spelling: name for name in history.spellings() for spelling in (name, name.replace("-", "_"))}
+    return known | _PACKAGES
+
+
 def _package_claims(page: Page) -> Iterator[Claim]:
-    names = "|".join(name for name in _PACKAGES if name in page.lower)
+    packages = _watched(page)
+    names = "|".join(name for name in packages if name in page.lower)
     for match in find(page, names, rf"(?<![a-z0-9_.])(?<![a-z]-)({names}){_VERSION}") if names else ():
         name, link, version, backend, tag = match.groups()
-        is_torch = _PACKAGES[name] == "torch"
+        is_torch = packages[name] == "torch"
         if _is_wanted(page, match) or (is_torch and not re.match(r"[012]\.", version)):
             continue
         lead = page.lower[page.message_span(match.start(), 200)[0] : match.start()]
@@ -202,7 +214,7 @@ def _package_claims(page: Page) -> Iterator[Claim]:
         else:
             trust = INSTALLED if link.strip().startswith(("=", "-")) or lead.endswith("/") else MENTIONED
         where = page.origin(match.start())
-        yield Claim("torch" if is_torch else f"packages.{_PACKAGES[name]}", version, trust, where)
+        yield Claim("torch" if is_torch else f"packages.{packages[name]}", version, trust, where)
         if is_torch and backend in ("cpu", "rocm", "xpu"):
             yield Claim("torch_backend", backend, trust, where)
         elif is_torch and backend == "cu" and re.fullmatch(_TAG, tag.rstrip(".")):

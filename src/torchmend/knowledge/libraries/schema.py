@@ -66,7 +66,10 @@ class Change(_Sourced, frozen=True, kw_only=True):
     instead: str = ""
     by_hand: str = ""  # what a person should write, where that is not what `fix` writes
     hard: bool = False  # No small edit lifts it, so the code must be ported.
+    runs_code: bool = False  # The old way let a file run code, so going back to it is not advised.
     messages: tuple[str, ...] = ()  # wordings, as model/signs.py describes them
+    near: str = ""  # a wording that must stand close to the message
+    ambiguous: bool = False  # The message is as often a fault of the code or the data.
     examples: tuple[Example, ...] = ()
     names: dict[str, str] = {}
     native: str = ""
@@ -82,8 +85,8 @@ class Change(_Sourced, frozen=True, kw_only=True):
             raise ValueError("a release is written as numbers, such as 1.24")
         if not (self.messages or self.is_in_source):
             raise ValueError("a change needs `messages`, or a way to find it in source")
-        if self.added and (self.messages or not self.hard):
-            raise ValueError("an added name is `hard`, and has no `messages`")
+        if self.added and self.is_in_source and not self.hard:
+            raise ValueError("an added name is `hard`")
         if self.is_in_source and not (self.hard or self.instead):
             raise ValueError("a change that an edit lifts needs `instead`")
 
@@ -107,8 +110,10 @@ class Change(_Sourced, frozen=True, kw_only=True):
         return f"{self.pin_as or self.package}<{self.removed}" + f",!={self.also_in}" * bool(self.also_in)
 
     def is_missing_from(self, version: str) -> bool:
-        """Whether this release lacks what was removed."""
+        """Whether the code fails on this release."""
         at = release(version)
+        if self.added:
+            return at < release(self.added)
         is_gone = at >= release(self.removed) and not (self.back_in and at >= release(self.back_in))
         return version == self.also_in or (is_gone and not within(version, self.spared))
 

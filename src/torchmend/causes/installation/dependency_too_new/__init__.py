@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
-from torchmend.causes.installation import _removed_names
-from torchmend.knowledge.cuda.builds import CONDA_MKL, FAMILY
+from torchmend.causes.installation._lookups import STATED, Fault, Share
+from torchmend.knowledge.cuda.builds import CONDA_MKL
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Install, pip_install
@@ -14,6 +14,7 @@ from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
+SHARE = Share(Fault.TOO_NEW)
 NUMPY_2 = Sign(
     Role.WARNING,
     r"compiled using numpy 1\.x cannot be run in",
@@ -36,7 +37,7 @@ EXECUTABLE_STACK = Sign(Role.FAULT, r"libtorch\w{0,10}\.so: cannot enable execut
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
-    _removed_names.weigh(case, hit, lead)
+    SHARE.weigh(case, hit, lead)
     if hit.sign in (NUMPY_2, NUMPY_ABI):
         lead.message = Text(
             "torch or another compiled package was built for NumPy 1, and NumPy 2 is installed"
@@ -55,8 +56,6 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
         lead.message = Text(
             "the system's C library is too new for this torch, which asks for an executable stack"
         )
-    elif hit.says("inhomogeneous"):
-        lead.doubt(Level.USUAL)  # as often a fault of the data
 
 
 def advise(case: Case, lead: Lead) -> Iterator[Help]:
@@ -70,7 +69,7 @@ def advise(case: Case, lead: Lead) -> Iterator[Help]:
         )
     elif sign is EXECUTABLE_STACK:
         yield Help(Text("use a newer torch, or run in a container of an older Linux"))
-    yield from _removed_names.advise(case, lead)
+    yield from SHARE.advise(case, lead)
 
 
 CAUSE = Cause(
@@ -87,7 +86,7 @@ CAUSE = Cause(
     ),
     fix=(Help(Text("pin the package to a release of the project's time")),),
     wrong_fix=Text("do not edit installed packages: the next install undoes it"),
-    check=install.SHOW_VERSIONS,
+    check=install.SHOW_PACKAGES,
     safety=Safety.ENVIRONMENT,
     traits=Trait.ON_IMPORT,
     look_alikes=("removed-torch-api",),
@@ -95,7 +94,7 @@ CAUSE = Cause(
     visible_in="machine",
     sources=("torchmend/knowledge/libraries/", "torch/csrc/utils/tensor_numpy.cpp"),
     signs={
-        **{sign: Level.TELLING for sign, row in _removed_names.REMOVED.items() if row.package not in FAMILY},
+        **SHARE.signs(STATED),
         NUMPY_2: Level.TELLING,
         NUMPY_ABI: Level.TELLING,
         MKL: Level.TELLING,

@@ -1,9 +1,12 @@
 """The code uses something that came with a later release of a package."""
 
+from torchmend.causes import install
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.model.findings import Check, Help
-from torchmend.model.remedies import Pip
+from torchmend.causes.installation._lookups import STATED, Fault, Share
+from torchmend.model.findings import Help
 from torchmend.model.text import Text
+
+SHARE = Share(Fault.TOO_OLD)
 
 CAUSE = Cause(
     id="dependency-too-old",
@@ -12,12 +15,15 @@ CAUSE = Cause(
         "the code, or a model's files, were made with a later release than the environment has; an old "
         "Python often holds a package back"
     ),
-    seen=(),
+    seen=("ImportError: cannot import name 'einsum' from 'einops'",),
     fix=(Help(Text("upgrade the package to a release of the project's time")),),
-    check=Check(Text("to check, list the packages that this environment really has"), Pip("list")),
+    check=install.SHOW_PACKAGES,
     safety=Safety.ENVIRONMENT,
     traits=Trait.ON_IMPORT,
     look_alikes=("dependency-too-new", "removed-torch-api"),
     visible_in="machine",
     sources=("torchmend/knowledge/history/",),
+    signs=SHARE.signs(STATED),
+    weigh=SHARE.weigh,
+    advise=SHARE.advise,
 )

@@ -4,19 +4,15 @@ import re
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
-from torchmend.causes.unknown import unexplained
+from torchmend.causes.installation import _lookups
+from torchmend.causes.installation._lookups.compiled import looks_compiled
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Rebuild
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
-_COMPILED = (
-    r"_[Cc]\b|_ext\b|_backend\b|\w+_(?:cuda|gpu|ext|cpp|cu|kernels?|C)\b|\w*(?:cuda|cython)\w*|(?:cpu"
-    r"|gpu)_nms"
-    r"|\w*nms_\w+|_\w*(?:nms|mask|pool|align)\w*"
-    r"|\w*(?:Deform|deform_|DCN|dcn|roi_?(?:align|pool)|rasteriz|chamfer|_knn|_pool\b)\w*"
-)
+SHARE = _lookups.Share(_lookups.Fault.UNBUILT)
 MISSING_MODULE = Sign(
     Role.FAULT,
     r"no module named",
@@ -38,25 +34,18 @@ SAYS_SO = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     if hit.sign is not MISSING_MODULE:
+        SHARE.weigh(case, hit, lead)
         return
     name = hit.quoted(r"(?:no module named|import name|has no attribute|: name)\W+([\w.]+)") or ""
-    parts = name.strip(".").split(".")
-    owner = hit.quoted(r"\bfrom (?:partially initialized module )?['\"]?([\w.]+)") or parts[0]
-    is_compiled = any(re.fullmatch(_COMPILED, part) for part in parts) and name not in (
-        "cuda",
-        "pycuda",
-        "cython",
-    )
-    # A class that a library has removed is no compiled module, whatever its name.
-    if (
-        not is_compiled
-        or owner.split(".")[0] in ("torch", "numpy", "pycuda")
-        or (hit.says("import") and name[0].isupper() and not name.isupper())
-    ):
+    owner = hit.quoted(r"\bfrom (?:partially initialized module )?['\"]?([\w.]+)") or name
+    is_import = hit.says("import")
+    if not looks_compiled(name, owner * is_import) or _lookups.is_settled(case, hit):
         lead.doubt(Level.NONE)
         return
     lead.message = Text("the compiled module `{name}` has not been built for this Python", name=name)
-    lead.details = {"extension": name, **unexplained.details_of(hit.quote)}
+    lead.details = {"extension": name}
+    if hit.says("no module"):
+        lead.details["missing_module"] = name
     if not re.search(r"\b_C\b|_ext\b|_cuda\b", name):
         lead.doubt(Level.LIKELY)
     if owner.startswith("mmcv"):
@@ -95,6 +84,7 @@ CAUSE = Cause(
     look_alikes=("extension-abi-mismatch", "cpu-only-extension"),
     visible_in="machine",
     sources=("importlib",),
-    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING},
+    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING, _lookups.NOT_FOUND: Level.NONE},
     weigh=weigh,
+    advise=SHARE.advise,
 )

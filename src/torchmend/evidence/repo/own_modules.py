@@ -1,0 +1,26 @@
+"""Finds where in a repository a module lies that Python could not import."""
+
+from pathlib import PurePosixPath
+
+from torchmend.evidence.repo.portable_modules import extensions_in
+from torchmend.evidence.repo.texts import Texts
+from torchmend.model.source import Home
+
+
+def home_of(texts: Texts, dotted: str) -> Home | None:
+    """Of several places, the one nearest the top. A folder counts even without an `__init__.py`."""
+    parts, files = tuple(dotted.split(".")), texts.tree.files
+    roots = {
+        PurePosixPath(*path.parts[:at])
+        for path in files
+        if path.suffix == ".py" and parts[-1] in str(path)
+        for at in range(len(path.parts))
+        if path.with_suffix("").parts[at : at + len(parts)] == parts
+    }
+    if not roots:
+        is_portable = any(one.name == parts[-1] and not one.source for one in extensions_in(texts).modules)
+        return Home("", is_portable=True) if is_portable else None
+    root = min(roots, key=lambda one: (len(one.parts), one))
+    project = root.parent if root.name == "src" else root
+    is_package = root / parts[0] / "__init__.py" in files
+    return Home(str(root), str(project) if is_package and project / "setup.py" in files else "")
