@@ -114,7 +114,7 @@ def test_a_report_file_has_the_next_step(cli, enter, command):
     Path("fails.py").write_text("import cv2_of_no_one\n")
     cli(*command, "--report", "report.json", "--", sys.executable, "fails.py")
     report = json.loads(Path("report.json").read_text())
-    assert report["findings"][0]["confidence"] == "possible"
+    assert report["findings"][0]["cause"] == "package-missing"
     assert report["next"]["text"]
 
 

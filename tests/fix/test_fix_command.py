@@ -132,7 +132,7 @@ def test_what_is_ignored_or_silenced_is_not_changed(fix, option):
     ("option", "message"),
     [
         (["--package", "numpy"], "such as numpy==2.1"),
-        (["--package", "pandas==2"], "the packages: "),
+        (["--package", "easydict==1"], "the packages: "),
         (["--driver", "new"], "such as 535.104.05"),
         (["--torch", "newest"], "such as 2.1.0+cu118"),
         (["--gpu", "RTX 9999"], "is called `RTX 9999`"),

@@ -50,7 +50,8 @@ def test_a_failure_behind_a_pipe_is_an_error(cli, source, cause):
 def test_so_is_one_before_torch_is_imported():
     script("import a_package_that_is_absent")
     ran = in_a_shell("PYTHON train.py | cat")
-    assert (ran.status, len(ran.findings), "a_package_that_is_absent" in ran.first["excerpt"]) == (0, 1, True)
+    assert (ran.status, ran.first["cause"]) == (0, "package-missing")
+    assert "a_package_that_is_absent" in ran.first["excerpt"]
 
 
 @live

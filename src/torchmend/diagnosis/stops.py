@@ -9,6 +9,7 @@ _TOLD_TO_END = (
     r"sigterm|signal:? (?:15|terminated)|15 death signal|exitcode:? -15|(?:code|status)[:=]? (?:143|140|-15)"
     r"|terminated$|^terminated|job step aborted|force terminated|forcing job|user defined signal"
     r"|timed out waiting for job step|stepd terminated|cancelled at|has been revoked"
+    r"|slurmstepd[^:]{0,60}: error: (?:job|step) [\d._+]+(?:on\S{0,80})?$"  # the first part of a wrapped line
 )
 _KILLED = r"killed|杀死|sigkill|signal:? 9|(?:code|status)[:=]? (?:137|-9|130)"
 _CUT_OFF = r"by peer|connection (?:refused|reset)|broken pipe|system error|ncclsystemerror|shutting down"

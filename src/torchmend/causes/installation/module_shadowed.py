@@ -1,7 +1,8 @@
 """Python found another module of the same name first."""
 
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.causes.installation._lookups import Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import Fault
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python
 from torchmend.model.text import Text

@@ -1,7 +1,8 @@
 """The code uses a name that the library never had."""
 
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.causes.installation._lookups import Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import Fault
 from torchmend.model.findings import Check, Help
 from torchmend.model.text import Text
 

@@ -1,7 +1,8 @@
 """A module of the project itself is not on the import path."""
 
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.causes.installation._lookups import RELATIVE, Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import RELATIVE, Fault
 from torchmend.model.findings import Check, Help
 from torchmend.model.text import Text
 

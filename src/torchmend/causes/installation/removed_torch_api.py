@@ -3,14 +3,15 @@
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
-from torchmend.causes.installation import _lookups
+from torchmend.causes.installation._lookups.share import Share, is_settled
+from torchmend.causes.installation._lookups.verdict import Fault
 from torchmend.causes.installation.companion_version_mismatch import WRITTEN_FOR_OTHER_TORCH
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
-SHARE = _lookups.Share(_lookups.Fault.OTHER_TORCH)
+SHARE = Share(Fault.OTHER_TORCH)
 OTHER_RELEASE = Sign(
     Role.FAULT,
     r"module torch(?:vision|audio)[\w.]{0,30} has no attribute",
@@ -44,7 +45,7 @@ OLD_CPP = Sign(
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     SHARE.weigh(case, hit, lead)
-    if hit.sign in (ANY_MODULE, WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE) and _lookups.is_settled(case, hit):
+    if hit.sign in (ANY_MODULE, WRITTEN_FOR_OTHER_TORCH, OTHER_RELEASE) and is_settled(case, hit):
         lead.doubt(Level.NONE)
     elif hit.sign is ANY_MODULE:
         if not (case.under(hit, r";[^;]{0,80}?torch\.[^;]*;$", 1) or hit.near(r"torch\.fft\(")):

@@ -2,7 +2,7 @@
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Safety
-from torchmend.causes.installation import _lookups
+from torchmend.causes.installation._lookups.share import verdicts
 from torchmend.model.findings import UNEXPLAINED, Check, Help
 from torchmend.model.log import Event
 from torchmend.model.text import Text
@@ -12,7 +12,7 @@ def lead_for(case: Case, event: Event | None) -> Lead:
     """Where a library's version may be at fault and the tables cannot tell, this says so."""
     lead = Lead(CAUSE, None, remedy=(*CAUSE.fix, CAUSE.check))
     for hit in (one for one in case.log.hits if event and event in (one, one.traceback)):
-        for found in _lookups.verdicts(case, hit):
+        for found in verdicts(case, hit):
             lead.notes, lead.details = [found.message, *found.notes], found.details
             lead.remedy = tuple(found.help())
     return lead

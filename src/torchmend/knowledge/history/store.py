@@ -1,4 +1,4 @@
-"""The file that holds one library's history: small compressed chunks, of which a look-up opens only a few.
+"""The file that holds one library's history: compressed chunks, of which a look-up opens only a few.
 
 A scope is a module, `torch.nn`, or a class, `torch.nn.modules.module:Module`. Each of its names has facts,
 and each fact has a mask, whose bit `i` says that it holds in the `i`-th release that was read. A fact starts
@@ -13,7 +13,6 @@ with its kind:
 """
 
 import re
-import zlib
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -21,6 +20,7 @@ from functools import cached_property
 from itertools import accumulate
 
 import msgspec
+import zstandard
 
 from torchmend.knowledge.history.releases import Release
 
@@ -35,7 +35,8 @@ MODEL_TYPES = "-model types"
 Facts = dict[str, dict[str, int]]
 Scopes = Mapping[str, Facts]
 
-_CHUNK = 96_000
+_CHUNK = 1_000_000  # Chunks of a tenth of this open sooner, but take a quarter more room.
+_LEVEL = 19
 
 
 class _Table(msgspec.Struct, array_like=True, dict=True):
@@ -51,7 +52,7 @@ class _Table(msgspec.Struct, array_like=True, dict=True):
 
     def chunk(self, number: int) -> dict[str, str]:
         if number not in self._opened:
-            self._opened[number] = msgspec.msgpack.decode(zlib.decompress(self.chunks[number]))
+            self._opened[number] = msgspec.msgpack.decode(zstandard.decompress(self.chunks[number]))
         return self._opened[number]
 
     def get(self, key: str) -> str:
@@ -81,7 +82,7 @@ class Store:
 
     @cached_property
     def releases(self) -> tuple[Release, ...]:
-        return msgspec.msgpack.decode(zlib.decompress(self._file.releases), type=tuple[Release, ...])
+        return msgspec.msgpack.decode(zstandard.decompress(self._file.releases), type=tuple[Release, ...])
 
     def names(self, scope: str) -> dict[str, str]:
         if scope not in self._scopes:
@@ -126,7 +127,7 @@ def pack(read: list[str], releases: list[Release], scopes: Scopes, homes: Mappin
         at = sorted(positions[key] for key in keys)
         steps[name] = " ".join(str(b - a) for a, b in zip([0, *at], at, strict=False))
     texts = {key: "\n".join(_lines(facts, len(read))) for key, facts in scopes.items()}
-    listed = zlib.compress(msgspec.msgpack.encode(releases), 9)
+    listed = zstandard.compress(msgspec.msgpack.encode(releases), _LEVEL)
     return msgspec.msgpack.encode(_File(read, listed, _table(texts), _table(steps)))
 
 
@@ -157,5 +158,5 @@ def _table(texts: Mapping[str, str]) -> _Table:
         groups[size // _CHUNK][key] = texts[key]
         size += len(key) + len(texts[key])
     chunks = list(groups.values())
-    packed = [zlib.compress(msgspec.msgpack.encode(chunk), 9) for chunk in chunks]
+    packed = [zstandard.compress(msgspec.msgpack.encode(chunk), _LEVEL) for chunk in chunks]
     return _Table([next(iter(chunk)) for chunk in chunks], [len(chunk) for chunk in chunks], packed)

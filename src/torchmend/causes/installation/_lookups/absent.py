@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import Fault, Verdict, cures, lives, own_code, undated, versions
+from torchmend.causes.installation._lookups import cures, lives, own_code, undated, versions
 from torchmend.causes.installation._lookups.compiled import looks_compiled
 from torchmend.causes.installation._lookups.reading import Lookup, imported_in, package_of
+from torchmend.causes.installation._lookups.verdict import Fault, Verdict
 from torchmend.knowledge import history
 from torchmend.knowledge.import_names import Supplier, is_often_own, is_standard, normalised, supplier_of
 from torchmend.model.findings import Check, Details, Help

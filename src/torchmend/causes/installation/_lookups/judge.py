@@ -6,21 +6,10 @@ from functools import lru_cache
 
 from torchmend.causes.case import Case, distance
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import (
-    LOOKUPS,
-    RELATIVE,
-    STATED,
-    WRITTEN,
-    Fault,
-    Verdict,
-    absent,
-    own_code,
-    stated,
-    undated,
-    versions,
-)
+from torchmend.causes.installation._lookups import absent, own_code, stated, undated, versions
 from torchmend.causes.installation._lookups.compiled import looks_compiled
 from torchmend.causes.installation._lookups.reading import Lookup, package_of, read
+from torchmend.causes.installation._lookups.verdict import LOOKUPS, RELATIVE, STATED, WRITTEN, Fault, Verdict
 from torchmend.knowledge.import_names import is_often_own, normalised
 from torchmend.model.log import Hit, Traceback
 from torchmend.model.signs import fold

@@ -57,6 +57,19 @@ def _endings(lookup: Lookup) -> list[str]:
     return [owner] if owner else [one for one in called if one[0].isupper()]
 
 
+def _homes(library: History, ending: str) -> list[str]:
+    """Its present places, if it has any. One that it left long ago would date its names by the move."""
+    homes = library.named(ending)
+    return ([one for one in homes if library.presence(one).is_current] or homes)[:4]
+
+
+def _calls_its_own(lookup: Lookup, ending: str) -> list[str]:
+    """The library of the failing line, if the line calls a bare name that this library defines."""
+    library = library_for(package_of(lookup.caller)) if lookup.caller else None
+    is_bare = ending.partition(".")[0] in chains_in(lookup.code, r"\(")
+    return [library.name] if library and is_bare and library.named(ending) else []
+
+
 def subjects(lookup: Lookup) -> Iterator[Subject]:
     """The surest first."""
     if lookup.kind in ("module", "name", "model"):
@@ -75,9 +88,9 @@ def subjects(lookup: Lookup) -> Iterator[Subject]:
                 yield Subject(library, dotted, is_named=True)
                 return
         others = [one for one in history.libraries_naming(ending.partition(".")[0]) if one not in in_sight]
-        for name in (*in_sight, *others):
+        for name in _calls_its_own(lookup, ending) or (*in_sight, *others):
             if library := history.history(name):
-                yield from (Subject(library, one, name in in_sight) for one in library.named(ending)[:4])
+                yield from (Subject(library, one, name in in_sight) for one in _homes(library, ending))
 
 
 def is_common(subject: Subject) -> bool:

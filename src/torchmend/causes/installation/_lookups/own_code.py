@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import Fault, Verdict
 from torchmend.causes.installation._lookups.lives import ever_had
 from torchmend.causes.installation._lookups.reading import Lookup, imported_in, package_of
+from torchmend.causes.installation._lookups.verdict import Fault, Verdict
 from torchmend.knowledge import history
 from torchmend.knowledge.import_names import is_often_own, is_standard, supplier_of
 from torchmend.model.findings import Check, Details, Evidence, Frame, Help

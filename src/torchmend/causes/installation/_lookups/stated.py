@@ -7,9 +7,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import Fault, Verdict, cures, fault_of, pins
+from torchmend.causes.installation._lookups import cures, pins
 from torchmend.causes.installation._lookups.pins import Skew
 from torchmend.causes.installation._lookups.reading import package_of
+from torchmend.causes.installation._lookups.verdict import Fault, Verdict, fault_of
 from torchmend.knowledge.import_names import Supplier, supplier_named, supplier_of
 from torchmend.model.findings import Details, Help
 from torchmend.model.log import Hit

@@ -6,9 +6,10 @@ from difflib import SequenceMatcher, get_close_matches
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import Fault, Verdict, lives, own_code, pins, versions
+from torchmend.causes.installation._lookups import lives, own_code, pins, versions
 from torchmend.causes.installation._lookups.lives import Subject
 from torchmend.causes.installation._lookups.reading import Lookup
+from torchmend.causes.installation._lookups.verdict import Fault, Verdict
 from torchmend.knowledge import history
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.import_names import supplier_of

@@ -6,10 +6,11 @@ from functools import partial
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
-from torchmend.causes.installation._lookups import Verdict, cures, fault_of, lives, pins
+from torchmend.causes.installation._lookups import cures, lives, pins
 from torchmend.causes.installation._lookups.lives import Trail
 from torchmend.causes.installation._lookups.pins import Skew
 from torchmend.causes.installation._lookups.reading import Lookup, imported_in, package_of
+from torchmend.causes.installation._lookups.verdict import Verdict, fault_of
 from torchmend.knowledge import history
 from torchmend.knowledge.history import History, Span
 from torchmend.knowledge.import_names import normalised, supplier_of

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from torchmend.causes import install
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety, Trait
-from torchmend.causes.installation._lookups import STATED, Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import STATED, Fault
 from torchmend.knowledge.cuda.builds import CONDA_MKL
 from torchmend.model.findings import Help
 from torchmend.model.log import Hit

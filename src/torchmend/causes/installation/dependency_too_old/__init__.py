@@ -2,7 +2,8 @@
 
 from torchmend.causes import install
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.causes.installation._lookups import STATED, Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import STATED, Fault
 from torchmend.model.findings import Help
 from torchmend.model.text import Text
 

@@ -4,15 +4,16 @@ import re
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
-from torchmend.causes.installation import _lookups
 from torchmend.causes.installation._lookups.compiled import looks_compiled
+from torchmend.causes.installation._lookups.share import Share, is_settled
+from torchmend.causes.installation._lookups.verdict import NOT_FOUND, Fault
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.remedies import Rebuild
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
-SHARE = _lookups.Share(_lookups.Fault.UNBUILT)
+SHARE = Share(Fault.UNBUILT)
 MISSING_MODULE = Sign(
     Role.FAULT,
     r"no module named",
@@ -39,7 +40,7 @@ def weigh(case: Case, hit: Hit, lead: Lead) -> None:
     name = hit.quoted(r"(?:no module named|import name|has no attribute|: name)\W+([\w.]+)") or ""
     owner = hit.quoted(r"\bfrom (?:partially initialized module )?['\"]?([\w.]+)") or name
     is_import = hit.says("import")
-    if not looks_compiled(name, owner * is_import) or _lookups.is_settled(case, hit):
+    if not looks_compiled(name, owner * is_import) or is_settled(case, hit):
         lead.doubt(Level.NONE)
         return
     lead.message = Text("the compiled module `{name}` has not been built for this Python", name=name)
@@ -84,7 +85,7 @@ CAUSE = Cause(
     look_alikes=("extension-abi-mismatch", "cpu-only-extension"),
     visible_in="machine",
     sources=("importlib",),
-    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING, _lookups.NOT_FOUND: Level.NONE},
+    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING, NOT_FOUND: Level.NONE},
     weigh=weigh,
     advise=SHARE.advise,
 )

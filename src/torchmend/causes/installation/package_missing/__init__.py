@@ -1,7 +1,8 @@
 """A package that the code imports is not installed."""
 
 from torchmend.causes.cause import Cause, Safety, Trait
-from torchmend.causes.installation._lookups import STATED, Fault, Share
+from torchmend.causes.installation._lookups.share import Share
+from torchmend.causes.installation._lookups.verdict import STATED, Fault
 from torchmend.model.findings import Check, Help
 from torchmend.model.remedies import Python
 from torchmend.model.text import Text
