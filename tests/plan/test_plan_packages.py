@@ -55,6 +55,7 @@ def test_a_pin_that_holds_is_kept_without_a_word(plan_of):
     ("pin", "python", "moved", "why"),
     [
         ("numpy==1.19.2", "3.12", "numpy==1.26.0", "no wheel for Python 3.12"),
+        ("soundfile==0.10.3.post1", "3.10", "soundfile==0.12.1", "a system library"),
         ("timm==0.3.2", "3.10", "timm==0.4.5", "torch<1.9"),
         ("timm==0.6.12", "3.11", "timm==0.6.13", "python<3.11"),
         ("librosa==0.8.0", "3.12", "librosa==0.9.0", "numpy<1.24"),
@@ -177,3 +178,18 @@ def test_each_undeclared_requirement_is_about_some_release():
             assert any(
                 shelf.undeclared(one) for one in shelf.items(name) if shelf.accepts(releases, one.version)
             ), name
+
+
+@pytest.mark.parametrize(
+    ("line", "day", "expected"),
+    [
+        ("git+https://github.com/huggingface/peft.git", "2023-04-10", "peft==0.3.0"),
+        ("peft @ git+https://github.com/huggingface/peft@main", "2023-04-10", "peft==0.3.0"),
+        ("git+https://github.com/huggingface/peft.git@e536616", "2023-04-10", None),
+        ("git+https://github.com/someone/peft.git", "2023-04-10", None),
+        ("git+https://github.com/huggingface/peft.git", None, None),
+    ],
+)
+def test_old_code_gets_the_release_that_followed_the_tip_it_asked_for(plan_of, line, day, expected):
+    plan = plan_of({"requirements.txt": f"{line}\n", "train.py": "import peft\n"}, day=day)
+    assert plan.packages[0 if expected else -1].requirement == (expected or line)

@@ -15,9 +15,11 @@ class Lore(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     brittle: frozenset[str]
     steady: frozenset[str]
     heavy: frozenset[str]
+    makers: frozenset[str]
     settled: str
     conda: dict[str, str]
     implied: dict[str, str]
+    bundled_from: dict[str, str]
     ready: dict[str, datetime.date]
     undeclared: dict[str, dict[str, list[str]]]
 

@@ -85,6 +85,9 @@ class _Chooser:
             yield Text("{release} has no wheel for Python {python}", release=item, python=self.ground.python)
         if shelf.is_malformed(item):
             yield Text("installers refuse the metadata of {release}", release=item)
+        bundled = lore().bundled_from.get(item.name, "0")
+        if self.ground.platform.startswith("linux") and numbers(item.version) < numbers(bundled):
+            yield Text("{release} needs a system library that later wheels bring along", release=item)
         yield from (why for limit, why in self.limits.get(item.name, ()) if not accepts(limit, item.version))
         for name, specifier, why in self.ranges(item) if depth else ():
             if not specifier:

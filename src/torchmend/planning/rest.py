@@ -1,15 +1,18 @@
 """Everything that a project needs beside torch: the packages, the steps that install them, and why."""
 
 import datetime
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchmend.knowledge import import_names, tied
 from torchmend.knowledge.cuda.builds import FAMILY, PYTORCH_WHEELS
 from torchmend.knowledge.history import tables_date
+from torchmend.knowledge.installing import lore
 from torchmend.model.needs import CodeDate, LeftOut, Package, Step
 from torchmend.model.plan import Choice, Rest
 from torchmend.model.text import Text, some
+from torchmend.model.versions import numbers
 from torchmend.planning import commands, releases, shelf
 from torchmend.planning.constraints import Candidate, Request
 from torchmend.planning.packages import Mmcv
@@ -93,6 +96,24 @@ def _may_compile(package: Package) -> bool:
     return supplier is not None and supplier.is_tied and not shelf.items(package.name)
 
 
+def _release_for(wish: Package, date: CodeDate | None) -> Package:
+    """Old code asked for the tip of a library's repository to get what its next release then brought."""
+    tip = re.fullmatch(
+        r"git\+https://github\.com/([\w-]+)/[\w-]+(?:\.git)?/?(?:@main|@master)?", wish.address
+    )
+    if not (date and tip and tip[1].lower() in lore().makers):
+        return wish
+    name = name_of(wish)
+    then = shelf.at_date(name, date.day) or "0"
+    later = (one for one in shelf.items(name) if numbers(one.version)[:2] > numbers(then)[:2])
+    if not (release := next(later, None)):
+        return wish
+    reason = Text(
+        "{place} asks for the tip of its repository, and this release came next", place=wish.location
+    )
+    return replace(wish, name=name, address="", specifier=f"=={release.version}", reason=reason)
+
+
 def _caps(whole: Whole, caps: Sequence[Choice]) -> list[Choice]:
     """Old packages import `pkg_resources` without requiring setuptools, which every Python once came with."""
     is_old = whole.date is not None and whole.date.day < _LAST_PKG_RESOURCES
@@ -168,7 +189,9 @@ def rest_of(
         installed=request.facts.packages if request.options.interpreter is not None else {},
         hints={one.name: one.specifier for one in reversed(wishes.aside)},
     )
-    untied = [one for one in wishes.packages if one.address or not tied.package_of(one.name)]
+    untied = [
+        _release_for(one, date) for one in wishes.packages if one.address or not tied.package_of(one.name)
+    ]
     apart = [one for one in untied if one.address or _may_compile(one)]
     free = [one for one in untied if one not in apart]
     chosen, newest = releases.choose(free, ground)

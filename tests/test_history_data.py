@@ -1,0 +1,44 @@
+"""The histories that ship."""
+
+import msgspec
+import pytest
+from history.mining import Library
+from refresh_history import LIBRARIES
+
+from torchmend.knowledge import history
+from torchmend.knowledge.history.sieve import sieve
+from torchmend.knowledge.history.store import Store
+
+
+def test_all_of_them_fit_in_ten_megabytes():
+    assert sum(file.stat().st_size for file in history.DATA.iterdir()) <= 10_000_000
+
+
+def test_every_listed_library_was_read():
+    listed = msgspec.toml.decode(LIBRARIES.read_bytes(), type=dict[str, Library])
+    assert history.libraries() == (*listed, history.PYTHON)
+    assert {name: bool(history.history(name).read) for name in listed} == {
+        name: bool(library.imports) for name, library in listed.items()
+    }
+
+
+@pytest.mark.slow
+def test_each_sieve_was_made_from_the_file_beside_it():
+    made = {file.stem: sieve(Store(file.read_bytes()).all_names()) for file in history.DATA.glob("*.bin")}
+    assert msgspec.msgpack.decode((history.DATA / "sieves.msgpack").read_bytes()) == made
+
+
+@pytest.mark.parametrize(
+    ("dotted", "has", "lacks"),
+    [
+        ("huggingface_hub.cached_download", "0.25.2", "0.26.0"),
+        ("transformers.AdamW", "4.49.0", "4.50.0"),
+        ("torch.jit.script", "2.15.0", "2.16.0"),
+        ("scipy.linalg.triu", "1.12.0", "1.13.0"),
+        ("pandas.DataFrame.append", "1.5.3", "2.0.0"),
+        ("collections.Mapping", "3.9", "3.10"),
+    ],
+)
+def test_a_known_removal_lies_where_it_did(dotted, has, lacks):
+    life = history.history(history.library_of(dotted)).life(dotted)
+    assert (life.seen(has), life.seen(lacks)) == (True, False)
