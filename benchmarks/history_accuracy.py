@@ -31,7 +31,7 @@ for path, known in asked.items():
         names.update({path: False} if lacking else {})
         continue
     names[path] = True
-    public = sorted(n for n in {*known, *dir(module)} if n[0] != "_")
+    public = sorted(n for n in {*known, *dir(module)} - {"annotations"} if n[0] != "_")
     for name in random.Random(0).sample(public, min(len(public), 600)):
         dotted = path + "." + name
         try:

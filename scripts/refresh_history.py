@@ -62,7 +62,9 @@ def _refresh(name: str, libraries: dict[str, Library], options: argparse.Namespa
     if name != PYTHON:
         with closing(Cache(options.cache, name)) as cache:
             packed = mine(name, libraries[name], options.index.rstrip("/"), cache, shipped)
-        entry = Entry(date.today(), libraries[name].imports, libraries[name].aliases)
+        entry = Entry(
+            date.today(), libraries[name].imports, libraries[name].aliases, libraries[name].forwards
+        )
     elif shipped or options.python:
         packed, imports = standard.mine(options.python, shipped)
         entry = Entry(date.today(), imports)

@@ -42,3 +42,23 @@ def test_each_sieve_was_made_from_the_file_beside_it():
 def test_a_known_removal_lies_where_it_did(dotted, has, lacks):
     life = history.history(history.library_of(dotted)).life(dotted)
     assert (life.seen(has), life.seen(lacks)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("dotted", "version"),
+    [
+        ("PIL.Image.BICUBIC", "13.0.0"),
+        ("transformers.BertTokenizerFast", "5.27.1"),
+        ("transformers.CLIPImageProcessorFast", "5.27.1"),
+        ("transformers.tokenization_utils.PreTrainedTokenizer", "5.27.1"),
+        ("numpy.core.overrides.set_module", "2.4.6"),
+        ("matplotlib.backends.backend_agg.FigureCanvas", "3.11.2"),
+        ("pydantic.validate_arguments", "2.14.4"),
+        ("timm.models.nest.jx_nest_small", "1.0.32"),
+        ("scipy.signal.gaussian", "1.11.4"),
+    ],
+)
+def test_a_name_that_is_served_at_run_time_is_not_called_absent(dotted, version):
+    """Each was imported from that release."""
+    assert history.history(history.library_of(dotted)).may_have(dotted, version)
+    assert history.history(history.library_of(dotted)).presence(dotted).has(version) is not False

@@ -149,6 +149,29 @@ NAMES = {
     "guarded __getattr__": ("lib.f", "++-", ["f = 1", GUARDED.format("'f': 1"), GUARDED.format("'g': 1")]),
     "free __getattr__": ("lib.f", "+?", ["f = 1", "def __getattr__(name):\n    return find(name)"]),
     "writes its globals": ("lib.f", "+?", ["f = 1", "for n in names():\n    globals()[n] = 1"]),
+    "set by a helper": (
+        "lib.f",
+        "+?-",
+        ["f = 1", "register(__name__, {'f': 'g'})", "register(__name__, {'h': 'g'})"],
+    ),
+    "made at run time beside a list of other names": (
+        "lib.f",
+        "+??-",
+        [
+            "f = 1",
+            "globals().update(x)",
+            "globals().update(x)\nif TYPE_CHECKING:\n    from y import g",
+            "g = 1",
+        ],
+    ),
+    "computes its list": (
+        "lib.f",
+        "+?",
+        [
+            "f = 1",
+            "for n in names():\n    locals()[n] = 1\n__all__ = [s for s in dir() if not s.startswith('_')]",
+        ],
+    ),
     "compiled": ("lib.core.f", "+?", [CORE, {"core.cpython-39-x86_64-linux-gnu.so": b"\x7fELF"}]),
     "stubbed": (
         "lib.core.f",

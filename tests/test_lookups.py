@@ -226,3 +226,60 @@ def test_the_repository_says_whose_class_was_called(tmp_path):
     text = log("TypeError: __init__() got an unexpected keyword argument 'gpus'", ("train.py", line))
     assert only(text).cause == "unexplained"
     assert only(text, repo=repo).details["package"] == "pytorch-lightning"
+
+
+def pinned(text, *versions):
+    return list(Requirement(installs(only(text))[0].packages[0]).specifier.filter(versions))
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "works", "fails"),
+    [
+        ("AttributeError: module 'scipy.signal' has no attribute 'gaussian'", "signal.gaussian(3, 1)", "1.12.0", "1.13.0"),
+        ("TypeError: barplot() takes from 0 to 1 positional arguments but 2 were given", "sns.barplot(x, y)", "0.11.2", "0.12.0"),
+        ("TypeError: gaussian() got an unexpected keyword argument 'multichannel'", "skimage.filters.gaussian(x, multichannel=True)", "0.19.3", "0.20.0"),
+    ],
+)  # fmt: skip
+def test_a_pin_allows_the_releases_that_only_warn(error, code, works, fails):
+    assert pinned(log(error, ("train.py", code)), works, fails) == [works]
+
+
+def test_a_doubt_about_new_releases_does_not_make_an_ancient_one_the_suspect():
+    text = log(
+        "TypeError: Trainer.__init__() got an unexpected keyword argument 'auto_lr_find'",
+        ("train.py", "pl.Trainer(auto_lr_find=True)"),
+        (site("pytorch_lightning/utilities/argparse.py"), "return fn(self, **kwargs)"),
+    )
+    assert (only(text).cause, pinned(text, "1.9.5", "2.0.0")) == ("dependency-too-new", ["1.9.5"])
+
+
+def test_a_library_that_calls_its_own_class_is_not_taken_for_another():
+    text = log(
+        "TypeError: __init__() got an unexpected keyword argument 'log_dir'",
+        ("train.py", "SummaryWriter(log_dir=path)"),
+        (site("tensorboardX/writer.py", "3.7"), "self.file_writer = FileWriter(logdir=self.logdir, **self.kwargs)"),
+    )  # fmt: skip
+    assert only(text).details.get("package") != "torch"
+
+
+def test_a_written_rule_advises_no_edit_of_a_package_that_fails_on_import():
+    text = log(
+        "ValueError: mutable default <class 'datasets.utils.version.Version'> for field version is not allowed: use default_factory",
+        ("train.py", "from datasets import load_dataset"),
+        (site("datasets/builder.py"), "@dataclass"),
+    )
+    found = only(text)
+    assert Requirement(installs(found)[0].packages[0]).name == "datasets"
+    assert not [step for step in found.help if "in the code" in step.text]
+
+
+def test_the_successor_is_that_of_the_name_which_the_line_imports():
+    found = only(
+        log("ModuleNotFoundError: No module named 'torch._six'", ("util.py", "from torch._six import inf"))
+    )
+    assert "`math.inf`" in found.help[0].text
+
+
+def test_a_frame_of_cython_is_not_the_users():
+    error = "ImportError: numpy.core.multiarray failed to import"
+    assert only(log(error, ("train.py", "import pyarrow"), ("pyarrow/lib.pyx", ""))).frame.path == "train.py"

@@ -144,7 +144,8 @@ class Linker:
         if code:
             typed = self._bound(code.typed)
             typed.pop(OPENNESS, None)
-            promised = [n for n in code.exported or () if n.isidentifier()]
+            # A computed `__all__` often mentions "_", to leave out the names that start with it.
+            promised = [n for n in code.exported or () if n.isidentifier() and n.strip("_")]
             if dynamic or lazy:
                 listed = dict.fromkeys(promised, "v") | typed
             served = {n: typed.get(n, "v") for n in code.summary.served if n.isidentifier()}

@@ -24,6 +24,7 @@ _CONNECTIONS = 8
 class Library(msgspec.Struct, forbid_unknown_fields=True):
     imports: list[str]
     aliases: list[str] = []
+    forwards: dict[str, str] = {}
     ends_only: bool = False
 
 

@@ -16,7 +16,7 @@ from history.outline import Outline, dotted, strings
 from history.served import Served, Tables
 
 # Raise it when the same file would get another summary.
-VERSION = 3
+VERSION = 4
 
 _WRITES_GLOBALS = re.compile(
     r"(?<!in )\bglobals\(\)(?!\.(?:get|keys|items|values)\(|\[[^\n]*\](?! = ))"
@@ -229,6 +229,9 @@ class _Reader:
                 self._tables.values[name].append(ast.Dict([key], [value]))
             case ast.Call(ast.Name("setattr"), [owner, ast.Constant(str(name)), _]) if dotted(owner):
                 self._summary.patches.append(f"{self._refer(dotted(owner))} {name}")
+            case ast.Call(_, [ast.Name("__name__"), ast.Dict(keys)]):  # It may set these in the module.
+                for name in strings(ast.Tuple([key for key in keys if key])):
+                    self._bind(name, "?", fallback=True)
             case ast.Call(function, arguments):
                 # A class that is handed to a function may come back with more members.
                 for name in (dotted(function).rpartition(".")[0], *map(dotted, arguments[:1])):

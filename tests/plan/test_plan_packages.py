@@ -55,7 +55,7 @@ def test_a_pin_that_holds_is_kept_without_a_word(plan_of):
     ("pin", "python", "moved", "why"),
     [
         ("numpy==1.19.2", "3.12", "numpy==1.26.0", "no wheel for Python 3.12"),
-        ("soundfile==0.10.3.post1", "3.10", "soundfile==0.12.1", "a system library"),
+        ("soundfile==0.10.3.post1", "3.10", "soundfile==0.12.0", "a system library"),
         ("timm==0.3.2", "3.10", "timm==0.4.5", "torch<1.9"),
         ("timm==0.6.12", "3.11", "timm==0.6.13", "python<3.11"),
         ("librosa==0.8.0", "3.12", "librosa==0.9.0", "numpy<1.24"),
@@ -193,3 +193,16 @@ def test_each_undeclared_requirement_is_about_some_release():
 def test_old_code_gets_the_release_that_followed_the_tip_it_asked_for(plan_of, line, day, expected):
     plan = plan_of({"requirements.txt": f"{line}\n", "train.py": "import peft\n"}, day=day)
     assert plan.packages[0 if expected else -1].requirement == (expected or line)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "day"), [("pyarrow==12.0.0", None), ("datasets\ngradio\nmatplotlib", "2023-04-10")]
+)
+def test_numpy_is_bounded_in_the_command_beside_what_was_compiled_for_numpy_1(plan_of, requirement, day):
+    plan = plan_of({"requirements.txt": f"{requirement}\n"}, gpu="RTX 5090", day=day, python="3.11")
+    assert admits(plan, "numpy", "2.0.0") == [False]
+
+
+def test_an_old_release_that_fails_on_this_python_is_passed_over(plan_of):
+    plan = plan_of({"requirements.txt": "datasets\n"}, day="2022-08-01", python="3.11")
+    assert package(plan, "datasets").version == "2.7.0"

@@ -8,7 +8,7 @@ from torchmend.commands.check import check
 from torchmend.commands.explain import explain_files
 from torchmend.evidence.machine.loading import failed_imports
 from torchmend.knowledge.import_names import is_standard
-from torchmend.model.findings import Finding
+from torchmend.model.findings import UNEXPLAINED, Finding
 from torchmend.model.needs import FailedImport, Needs
 from torchmend.model.plan import Plan, PlanOptions, PlanReport
 from torchmend.model.text import Text, shorten
@@ -35,12 +35,14 @@ def _distinct(failures: Sequence[FailedImport]) -> list[FailedImport]:
     return [one for one in failures if first[one.error] is one]
 
 
-def _explained(failures: Sequence[FailedImport], python: str) -> Iterator[Finding]:
+def _explained(
+    failures: Sequence[FailedImport], python: str, gpus: Sequence[str], driver: str | None
+) -> Iterator[Finding]:
     """Each traceback is kept in the environment's folder, and explained as any log would be."""
     for number, failure in enumerate(failures[:_MOST_SHOWN], 1):
         log = Path(python).parents[1] / f"import-error-{number}.log"
         log.write_text(failure.traceback, encoding="utf-8", errors="replace")
-        yield from explain_files(log, python=python).findings[:1]
+        yield from explain_files(log, python=python, gpus=gpus, driver=driver).findings[:1]
 
 
 def _notes(failures: Sequence[FailedImport]) -> Iterator[str]:
@@ -73,14 +75,20 @@ def created(
     failures = list(failed_imports(made.python, _to_try(needs, plan.python))) if needs else []
     blocking = _distinct([one for one in failures if one.use.is_certain])
     others = [one for one in _distinct(failures) if not one.use.is_certain]
+    explained = list(_explained(blocking, made.python, gpus, driver))
+    said = [one.message for one in explained]  # Two imports may well fail on one line of a third package.
+    causes = [
+        one for n, one in enumerate(explained) if one.cause == UNEXPLAINED or one.message not in said[:n]
+    ]
+    there = replace(plan.terminal, python=made.python)
     return replace(
         report,
         facts=checked.facts,
-        findings=(*checked.findings, *_explained(blocking, made.python)),
+        findings=(*checked.findings, *causes),
         notes=(*report.notes, *checked.notes, *_notes(others)),
         checked=checked.checked,
         terminal=checked.terminal,
-        plan=plan,
+        plan=replace(plan, own_installs=tuple(replace(one, terminal=there) for one in plan.own_installs)),
         created=made.python,
         environment=made,
         failed_imports=tuple(failures),

@@ -6,7 +6,7 @@ all that it requires can still be had. The installer does the full search, withi
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from torchmend.knowledge.history import history
@@ -229,9 +229,12 @@ class _Chooser:
             clauses, reason = [*clauses, f">={item.version}"], used.reason_against(own)
         return replace(wish, specifier=",".join(filter(None, [*clauses, ceiling])), reason=reason)
 
-    def is_implied(self, package: Package) -> bool:
-        """Whether another package's own requirement holds it just as well."""
-        ranges = [self.demands(item).get(package.name, "") for item in self.chosen.values()]
+    def is_implied(self, package: Package, found: Iterable[Package]) -> bool:
+        """Whether a pin's own requirement holds it just as well. Within a range, the installer may pick a
+        release that requires less.
+        """
+        pinned = (one for one in found if _is_pin(one.specifier) and one.name in self.chosen)
+        ranges = [self.demands(self.chosen[one.name]).get(package.name, "") for one in pinned]
         left = (one for one in self.items(package.name) if all(accepts(each, one.version) for each in ranges))
         return all(accepts(package.specifier, one.version) for one in left)
 
@@ -280,7 +283,7 @@ def choose(wishes: Sequence[Package], ground: Ground) -> tuple[list[Package], da
         one
         for name, one in sorted(found.items())
         if name not in chooser.wishes and one.specifier and one.requirement not in capped
-        if not chooser.is_implied(one)
+        if not chooser.is_implied(one, found.values())
     ]
     brought += [
         Package(name=name, specifier=specifier, reason=why)

@@ -21,6 +21,7 @@ class Item(NamedTuple):
     date: datetime.date
     installs: bool  # on this Python, without compiling
     requirements: tuple[str, ...]
+    needs_numpy_1: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -48,7 +49,14 @@ def items(name: str, python: str = "", platform: str = "") -> tuple[Item, ...]:
         )
 
     return tuple(
-        Item(name, one.version, one.date, not python or installs(one), one.requirements or ())
+        Item(
+            name,
+            one.version,
+            one.date,
+            not python or installs(one),
+            one.requirements or (),
+            one.needs_numpy_1,
+        )
         for one in releases
     )
 
@@ -99,4 +107,4 @@ def undeclared(item: Item) -> Mapping[str, str]:
     found: dict[str, str] = {}
     for one in texts:
         found[one.name] = ",".join(filter(None, (found.get(one.name), str(one.specifier))))
-    return found
+    return {"numpy": "<2"} | found if item.needs_numpy_1 else found

@@ -40,6 +40,7 @@ _LIBRARY = re.compile(
     r"|\w*conda\d?|\.?v?env)/lib/"
     r"|^<(?:frozen|string|built)|(?:^|/)torch/(?:nn|cuda|autograd|distributed|utils|optim|_\w+|\w+\.py)"
     r"|/bin/[\w.-]+$|/torchmend_runtime/(?:watch|guard|boot)"
+    r"|^[\w/]+\.p(?:yx|xi)$"  # Cython gives the path that a package's source had when it was built
 )
 _HANDLED = re.compile(r"exception ignored|warn(?:ing)?\b[^\n]{0,200}$|\(ignor", re.IGNORECASE)
 _WARNING_EDGE = re.compile(

@@ -28,6 +28,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     refreshed: date
     imports: list[str]
     aliases: list[str] = []
+    forwards: dict[str, str] = {}
 
 
 @cache
@@ -89,7 +90,7 @@ def history(distribution: str) -> History | None:
 
 @cache
 def _load(name: str) -> History:
-    return History(name, (DATA / f"{name}.bin").read_bytes(), never_has)
+    return History(name, (DATA / f"{name}.bin").read_bytes(), never_has, _index()[name].forwards)
 
 
 _asking: set[tuple[str, str]] = set()

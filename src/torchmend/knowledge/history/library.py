@@ -3,7 +3,7 @@
 Every dotted name starts with its import, as in `cv2.imread`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from torchmend.knowledge.history import moves, signatures
 from torchmend.knowledge.history.life import Life, Timeline
@@ -17,10 +17,16 @@ PYTHON = "python"
 
 
 class History:
-    def __init__(self, name: str, packed: bytes, never_has: Callable[[str, str], bool]) -> None:
+    def __init__(
+        self,
+        name: str,
+        packed: bytes,
+        never_has: Callable[[str, str], bool],
+        forwards: Mapping[str, str] = {},
+    ) -> None:
         self.name = name
         self._store = Store(packed)
-        self._walker = Walker(self._store, never_has)
+        self._walker = Walker(self._store, never_has, forwards)
         self._timeline = Timeline(self._store.read, by_series=name == PYTHON)
 
     @property

@@ -1,8 +1,11 @@
 """A library's releases, as its package index lists them."""
 
-from datetime import date
+import datetime
+import re
 
 import msgspec
+
+_NUMPY_2 = datetime.date(2024, 4, 1)  # its first candidate
 
 
 class Release(msgspec.Struct, frozen=True, array_like=True):
@@ -13,7 +16,7 @@ class Release(msgspec.Struct, frozen=True, array_like=True):
     """
 
     version: str
-    date: date
+    date: datetime.date
     requires_python: str
     requirements: tuple[str, ...] | None
     wheels: tuple[str, ...]
@@ -36,3 +39,10 @@ class Release(msgspec.Struct, frozen=True, array_like=True):
         minor = int(python.split(".")[1])
         fitting = {"any", f"{platform} 3.{minor}", *(f"{platform} 3.{n}+" for n in range(minor + 1))}
         return not fitting.isdisjoint(self.wheels) and self.allows(python)
+
+    @property
+    def needs_numpy_1(self) -> bool:
+        """Code that was compiled against NumPy 1 cannot load beside NumPy 2, whatever the metadata allows."""
+        is_compiled = bool(self.wheels) and "any" not in self.wheels
+        uses_numpy = any(re.match(r"(?i)numpy(?![\w.-])", line) for line in self.requirements or ())
+        return is_compiled and uses_numpy and self.date < _NUMPY_2

@@ -1,7 +1,8 @@
 """Follows a dotted name through aliases and base classes, in all releases at once."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -37,6 +38,7 @@ class Found:
     loose: int = 0
     unlisted: int = 0
     stubbed: int = 0
+    listed: int = 0  # where it is present in a loose module, or in a class
 
     @property
     def present(self) -> int:
@@ -44,14 +46,20 @@ class Found:
 
     @property
     def unknown(self) -> int:
-        """A name that leaves a loose list has gone. One that joins it is new only if it came as source."""
+        """A name that leaves a loose list has gone. One that joins it is new only if it came as source.
+
+        A list says nothing of a name that left before there was a list.
+        """
         present = self.present
         if not present:
             return self.open | self.loose
         first = present & -present
         between = (1 << present.bit_length()) - first
         earlier = (first - 1) & (self.loose if self.stubbed & first else self.unlisted)
-        return (self.open | self.loose & between | earlier) & ~present
+        unlisted = end = 1 << present.bit_length()
+        while (self.open | self.loose) & end and not self.listed & unlisted >> 1:
+            end <<= 1
+        return (self.open | self.loose & between | earlier | end - unlisted) & ~present
 
     def absorb(self, other: "Found") -> None:
         for thing, mask in other.things.items():
@@ -63,18 +71,32 @@ class Found:
         self.loose |= other.loose
         self.unlisted |= other.unlisted
         self.stubbed |= other.stubbed
+        self.listed |= other.listed
 
 
 class Walker:
-    """`never_has` says whether a class of another library is known to have always lacked a member."""
+    """`never_has` says whether a class of another library is known to have always lacked a member.
 
-    def __init__(self, store: Store, never_has: Callable[[str, str], bool]) -> None:
-        self.store, self._never_has = store, never_has
+    `forwards` rewrites the start of an old name to the name under which the library serves it at run time.
+    """
+
+    def __init__(
+        self, store: Store, never_has: Callable[[str, str], bool], forwards: Mapping[str, str]
+    ) -> None:
+        self.store, self._never_has, self._forwards = store, never_has, forwards
         self._trail: list[tuple[str, str]] = []
 
     def find(self, dotted: str, mask: int | None = None) -> Found:
         top, _, rest = dotted.partition(".")
-        return self._follow(top, rest, self.store.everywhere if mask is None else mask)
+        mask = self.store.everywhere if mask is None else mask
+        found = self._follow(top, rest, mask)
+        for old, new in self._forwards.items():
+            if match := re.match(rf"{old}(?!\w)", dotted):
+                was = self._follow(top, match[0].partition(".")[2], self.store.everywhere).present
+                if later := mask & -(1 << was.bit_length()) * bool(was):
+                    target = match.expand(new) + dotted[match.end() :]
+                    found.absorb(self._follow(top, target.partition(".")[2], later))
+        return found
 
     def referred(self, reference: str, mask: int) -> Found:
         module, _, rest = reference.partition(":")
@@ -116,11 +138,13 @@ class Walker:
         rest = mask & ~found.present
         if name.startswith("__") and name not in ("__version__", "__init__", "__new__"):
             found.open |= rest
+        found.listed |= found.present if ":" in scope else 0
         for level, where in self.store.facts(scope, OPENNESS).items():
             if level == OPEN:
                 found.open |= where & rest
             else:
                 found.loose |= where & rest
+                found.listed |= where & found.present
                 found.unlisted |= where & rest if ":" in scope else 0
         return found
 

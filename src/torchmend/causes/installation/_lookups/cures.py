@@ -211,6 +211,13 @@ def steps(case: Case, skew: Skew) -> Iterator[Help]:
     else:
         step, is_light = _pin(facts, skew)
         (first if is_light else last).append(step)
+    if skew.pin_as:
+        text = Text(
+            "uninstall {package} before that; or, if the code uses none of its compiled operators, take the "
+            "release without them",
+            package=skew.package,
+        )
+        first.append(Help(text, pip_install(skew.package + pins.clauses(skew, facts))))
     if _is_isolated(skew.frames):
         first.append(Help(_ISOLATED))
     yield from first

@@ -162,3 +162,25 @@ def trail_of(lookup: Lookup, subject: Subject) -> Trail | None:
         return Trail(subject, ".".join(dotted.split(".")[-2:]), life, dotted) if life else None
     life = library.module_life(dotted) if lookup.kind == "module" else library.life(dotted)
     return Trail(subject, dotted, _narrowed(library, life, lookup), dotted) if life else None
+
+
+def with_shim(trail: Trail) -> Life:
+    """Where the code works, counting the releases in which a library only warns of it.
+
+    Source does not show such a shim. It is assumed where doubt begins just as the name leaves or moves, and
+    ends in a release that surely lacks it.
+    """
+    library, owner, _ = trail.subject
+    works = trail.works
+    start = end = works.present.bit_length()
+    while works.unknown >> end & 1:
+        end += 1
+    if end in (start, len(library.read)) or not owner:
+        return works
+    last = library.read[start - 1]
+    if trail.dotted:
+        is_shim = not library.is_open(owner, last) or any(one.plain for one in library.moves(trail.dotted))
+    else:
+        is_shim = bool((before := library.signature(owner, last)) and not before.decorated)
+    shim = ((1 << end) - (1 << start)) * is_shim
+    return Life(works.timeline, works.present | shim, works.unknown & ~shim)

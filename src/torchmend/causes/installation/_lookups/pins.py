@@ -17,7 +17,6 @@ from torchmend.model.facts import Facts, Trust
 from torchmend.model.findings import Frame, Help
 from torchmend.model.versions import major_minor, numbers
 
-_NUMPY_2 = date(2024, 4, 1)  # Wheels from before its first candidate cannot load beside it.
 _PLATFORMS = {"windows": "windows-x86_64", "macos": "macos-arm64"}
 _OF_ITS_TIME = timedelta(days=365)
 
@@ -160,10 +159,7 @@ def kept(
     has_numpy_1 = facts.packages.get("numpy", "").startswith("1.") or (
         torch and builds.needs_numpy_1(torch, facts.system)
     )
-    is_compiled = (
-        chosen and chosen.wheels and "any" not in chosen.wheels and asks(chosen, "numpy") is not None
-    )
-    needs_numpy_1 = chosen and is_compiled and chosen.date < _NUMPY_2
+    needs_numpy_1 = chosen and chosen.needs_numpy_1
     is_possible = numbers(python or facts.python or "3") < (3, 13) and package != "numpy"
     if (
         is_possible

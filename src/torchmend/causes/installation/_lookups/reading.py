@@ -6,8 +6,10 @@ class, and from 3.10 there may be a suggestion. What a message leaves out is tak
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from torchmend.knowledge import history
 from torchmend.model.findings import Frame
 
 # A `name` lies in a module and a `member` in a class. A call can have a `keyword` that is not taken, lack
@@ -189,6 +191,19 @@ def _unworded(words: str, blank: Lookup) -> Iterator[Lookup]:
     last = blank.frames[-1]
     if last.path.endswith("configuration_auto.py") and (key := re.search(r"KeyError: '([\w.-]+)'", words)):
         yield blank._replace(kind="model", owner="transformers", names=(key[1],))
+    elif last.function == "_bind" and (key := re.search(rf"unexpected keyword argument {_NAME}", words)):
+        # A decorator, such as scikit-learn's, checks the arguments with `inspect`, which names no function.
+        at = next((n for n, one in enumerate(blank.frames) if ".bind(" in one.code), 0)
+        frames = blank.frames[:at]
+        called = chains_in(frames[-1].code.partition(f"{key['name']}=")[0], r"\(") if frames else []
+        module = package_of(blank.frames[at])
+        library = history.history(history.library_of(module) or "") if module else None
+        for name in (one.rpartition(".")[2] for one in called):
+            if library and library.named(name):
+                wrapper = replace(blank.frames[at], code="func(*args, **kwargs)")
+                yield blank._replace(
+                    kind="keyword", owner=name, names=(key["name"],), frames=(*frames, wrapper)
+                )
     elif last.function == "__getattr__" and package_of(last):  # a library's own words for a lost name
         for dotted in (*imported_in(blank.code), *blank.chains):
             owner, _, name = dotted.rpartition(".")

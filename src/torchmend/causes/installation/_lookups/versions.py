@@ -1,7 +1,8 @@
 """Tells from a library's history, or from a written rule, whether its release is too new or too old."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 
 from torchmend.causes.case import Case
@@ -16,19 +17,24 @@ from torchmend.knowledge.history import History, Span
 from torchmend.knowledge.import_names import normalised, supplier_of
 from torchmend.knowledge.libraries.schema import Change
 from torchmend.model.facts import Certainty, Facts, Trust
-from torchmend.model.findings import Details, Evidence, Help
+from torchmend.model.findings import Details, Evidence, Frame, Help
 from torchmend.model.log import Hit
 from torchmend.model.text import Text
 from torchmend.model.versions import major_minor, numbers
 
 _YEARS_BEHIND = 4  # Hardly anyone runs a release that is older than their Python by more than this.
+_STALE = timedelta(days=3 * 365)
 
 
-def _user(lookup: Lookup | None, package: str) -> str:
+def _user(lookup: Lookup | None, package: str, frames: Sequence[Frame] = ()) -> str:
     """The other installed package in which the failing line lies. One that hands on arguments is none."""
-    if not (lookup and lookup.caller) or lookup.is_unpickled or re.search(r"\*\*|getattr\(", lookup.code):
+    if lookup is None:  # A line that runs on import has taken nothing from the user's code.
+        caller = next((one for one in reversed(frames) if one.function == "<module>"), None)
+    else:
+        is_handed_on = lookup.is_unpickled or re.search(r"\*\*|getattr\(", lookup.code)
+        caller = None if is_handed_on else lookup.caller
+    if not caller or not (module := package_of(caller)):
         return ""
-    module = package_of(lookup.caller)
     supplier = supplier_of(module)
     owner = history.library_of(module) or (supplier.distribution if supplier else module)
     return "" if normalised(owner) == normalised(package) else module
@@ -56,7 +62,11 @@ def _failing(trail: Trail, facts: Facts) -> list[str]:
         if not trail.works.seen(version) and (not there or there.seen(version))
         if _is_plausible(library, version, facts)
     ]
-    return [version for version in lacking if trail.works.has(version) is False] or lacking
+    # The source may leave the newest in doubt. They are still likelier than one that is years older.
+    sure = [version for version in lacking if trail.works.has(version) is False]
+    days = [pins.date_of(library, versions[-1]) for versions in (sure, lacking) if sure]
+    is_stale = len(days) == 2 and days[0] and days[1] and days[1] - days[0] > _STALE
+    return lacking if is_stale else sure or lacking
 
 
 def _headline(lookup: Lookup, trail: Trail, span: Span, is_too_new: bool) -> Text:
@@ -130,9 +140,12 @@ def _installed(case: Case, package: str) -> tuple[str, Evidence | None, bool]:
 
 
 def _verdict(case: Case, lookup: Lookup, trail: Trail) -> Verdict | None:
-    library, facts, works = trail.subject.library, case.facts, trail.works
+    library, facts = trail.subject.library, case.facts
     package, date = pins.shown(library.name), history.tables_date()
     version, cited, is_firm = _installed(case, library.name)
+    shimmed = lives.with_shim(trail)
+    works = trail.works if version and shimmed.seen(version) else shimmed
+    trail = trail._replace(works=works)
     if version and works.seen(version):
         if (
             facts.firm(pins.version_of(facts, library.name)[1], Trust.PRINTED)
@@ -254,7 +267,8 @@ def cap_for(case: Case, lookup: Lookup) -> str:
 
 def _port(row: Change, lookup: Lookup | None) -> str:
     """The new name of the very thing that failed, where the rule lists it."""
-    port = row.names.get(lookup.dotted, "") if lookup else ""
+    taken = [one for one in lookup.wanted if one in row.names] if lookup and lookup.kind == "module" else []
+    port = row.names.get(taken[0] if len(taken) == 1 else lookup.dotted, "") if lookup else ""
     return (
         port.removeprefix("builtins:").replace(":", ".").rstrip(".")
         if re.fullmatch(r"[\w.]+:\w*", port)
@@ -268,6 +282,8 @@ def _written_edits(row: Change, lookup: Lookup | None) -> Iterator[Help]:
         trails = (lives.trail_of(lookup, one) for one in lives.subjects(lookup) if one.is_named)
         successors = (_successor(lookup, one)[0] for one in trails if one)
         instead = _port(row, lookup) or next(successors, "") or instead
+    elif lookup and lookup.kind == "module" and not row.by_hand and any(map(row.names.get, lookup.wanted)):
+        instead = _port(row, lookup) or instead
     if instead:
         yield Help(Text("in the code, use `{instead}` in its place", instead=instead))
     if "weights_only" in row.instead:
@@ -304,15 +320,16 @@ def written(case: Case, hit: Hit, row: Change, lookup: Lookup | None) -> Verdict
             "the code uses `{api}`, which came with {package} {since}",
             api=row.api, package=row.package, since=row.added,
         )  # fmt: skip
+    port = _port(row, lookup)
     skew = Skew(
         row.package,
         f">={row.added}" * bool(row.added),
         row.requirement.removeprefix(row.pin_as or row.package) * bool(row.removed),
         bool(row.removed),
         row.removed or row.added,
-        user=_user(lookup, row.package),
+        user=_user(lookup, row.package, hit.frames),
         edits=tuple(_written_edits(row, lookup)),
-        restore=(lookup.dotted, port) if lookup and (port := _port(row, lookup)) else None,
+        restore=(lookup.dotted, port) if lookup and port and row.names.get(lookup.dotted) else None,
         frames=hit.frames,
         pin_as=row.pin_as,
         supplied_by=row.supplied_by,
