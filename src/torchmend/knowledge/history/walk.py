@@ -92,10 +92,13 @@ class Walker:
         found = self._follow(top, rest, mask)
         for old, new in self._forwards.items():
             if match := re.match(rf"{old}(?!\w)", dotted):
-                was = self._follow(top, match[0].partition(".")[2], self.store.everywhere).present
-                if later := mask & -(1 << was.bit_length()) * bool(was):
-                    target = match.expand(new) + dotted[match.end() :]
-                    found.absorb(self._follow(top, target.partition(".")[2], later))
+                was = self._follow(top, rest, self.store.everywhere).present
+                target = (match.expand(new) + dotted[match.end() :]).partition(".")[2]
+                served = self._follow(top, target, mask & -(1 << was.bit_length()))
+                if was:
+                    found.absorb(served)
+                else:  # Nothing says from which release the rule holds.
+                    found.open |= served.present
         return found
 
     def referred(self, reference: str, mask: int) -> Found:
