@@ -53,6 +53,8 @@ def test_a_known_removal_lies_where_it_did(dotted, has, lacks):
         ("transformers.tokenization_utils.PreTrainedTokenizer", "5.27.1"),
         ("numpy.core.overrides.set_module", "2.4.6"),
         ("matplotlib.backends.backend_agg.FigureCanvas", "3.11.2"),
+        ("torch.distributed.group.WORLD", "2.14.1"),
+        ("collections.abc.Mapping.register", "3.11"),
         ("pydantic.validate_arguments", "2.14.4"),
         ("timm.models.nest.jx_nest_small", "1.0.32"),
         ("scipy.signal.gaussian", "1.11.4"),
@@ -62,3 +64,8 @@ def test_a_name_that_is_served_at_run_time_is_not_called_absent(dotted, version)
     """Each was imported from that release."""
     assert history.history(history.library_of(dotted)).may_have(dotted, version)
     assert history.history(history.library_of(dotted)).presence(dotted).has(version) is not False
+
+
+def test_a_class_that_is_a_factory_refuses_no_keyword():
+    takes = history.history("scipy").takes("scipy.sparse.linalg.LinearOperator", keywords=("shape", "matvec"))
+    assert takes.has("1.17.1") is None

@@ -1,6 +1,7 @@
 """What `check` says about the imports that an environment lacks, on real, tiny environments."""
 
 import json
+import sys
 import zipfile
 
 import pytest
@@ -98,6 +99,7 @@ def test_a_companion_comes_from_the_index_of_this_torch(env):
     assert second[:2] == ("numpy", "pillow")
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="torch 2.4 has no wheels for this Python")
 def test_a_tied_package_gets_the_build_for_this_torch(env):
     (words,) = steps(found(env, {"train.py": "import torch_scatter\n"})[1][0])
     assert "https://data.pyg.org/whl/torch-2.4.0+cu121.html" in words

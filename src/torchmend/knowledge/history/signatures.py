@@ -135,11 +135,20 @@ def _inherited(
 
 
 def _constructor(walker: Walker, scope: str, mask: int, depth: int) -> Iterator[tuple[Signature, int]]:
-    """A `__new__` with parameters of its own sees the arguments first, and may return something else."""
+    """A `__new__` sees the arguments first, and may hand them to another class."""
+    factory = 0
     for thing, where in walker.member(scope, "__new__", mask).things.items():
         if thing.kind == FUNCTION and parsed(thing.detail.partition("|")[0]).keywords:
             yield from _function(walker, thing, where, depth)
             mask &= ~where
+        elif thing.kind == FUNCTION and thing.place == f"{scope}.__new__":
+            factory |= where
+    for signature, where in _initialiser(walker, scope, mask, depth):
+        yield signature, where & ~factory
+        yield replace(signature, decorated=True), where & factory
+
+
+def _initialiser(walker: Walker, scope: str, mask: int, depth: int) -> Iterator[tuple[Signature, int]]:
     for thing, where in walker.member(scope, "__init__", mask).things.items():
         if thing.detail == FIELDS:
             for fields, held in _fields(walker, thing.place.rpartition(".")[0], where, depth):

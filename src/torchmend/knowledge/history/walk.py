@@ -38,7 +38,7 @@ class Found:
     loose: int = 0
     unlisted: int = 0
     stubbed: int = 0
-    listed: int = 0  # where it is present in a loose module, or in a class
+    listed: int = 0  # where its own scope is loose, and not only a base from another library
 
     @property
     def present(self) -> int:
@@ -56,10 +56,10 @@ class Found:
         first = present & -present
         between = (1 << present.bit_length()) - first
         earlier = (first - 1) & (self.loose if self.stubbed & first else self.unlisted)
-        unlisted = end = 1 << present.bit_length()
-        while (self.open | self.loose) & end and not self.listed & unlisted >> 1:
+        gone = end = 1 << present.bit_length()
+        while (self.open | self.listed) & end and not self.listed & (gone >> 1):
             end <<= 1
-        return (self.open | self.loose & between | earlier | end - unlisted) & ~present
+        return (self.open | self.loose & between | earlier | (end - gone)) & ~present
 
     def absorb(self, other: "Found") -> None:
         for thing, mask in other.things.items():
@@ -139,15 +139,15 @@ class Walker:
         finally:
             self._trail.pop()
         rest = mask & ~found.present
-        if name.startswith("__") and name not in ("__version__", "__init__", "__new__"):
+        is_of_its_type = ":" in scope and name in ("mro", "register")  # from `type` and `ABCMeta`
+        if is_of_its_type or (name.startswith("__") and name not in ("__version__", "__init__", "__new__")):
             found.open |= rest
-        found.listed |= found.present if ":" in scope else 0
         for level, where in self.store.facts(scope, OPENNESS).items():
             if level == OPEN:
                 found.open |= where & rest
             else:
                 found.loose |= where & rest
-                found.listed |= where & found.present
+                found.listed |= where
                 found.unlisted |= where & rest if ":" in scope else 0
         return found
 
