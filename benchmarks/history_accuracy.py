@@ -19,7 +19,7 @@ from typing import Any
 from torchmend.knowledge.history import History, history, library_of
 
 _PROBE = """
-import importlib, inspect, json, random, sys, warnings
+import __future__, importlib, inspect, json, random, sys, warnings
 warnings.simplefilter("ignore")
 asked, out, sys.stdout = json.load(sys.stdin), sys.stdout, sys.stderr
 names, members, calls = {}, [], {}
@@ -31,7 +31,7 @@ for path, known in asked.items():
         names.update({path: False} if lacking else {})
         continue
     names[path] = True
-    public = sorted(n for n in {*known, *dir(module)} - {"annotations"} if n[0] != "_")
+    public = sorted(n for n in {*known, *dir(module)} - {*__future__.all_feature_names} if n[0] != "_")
     for name in random.Random(0).sample(public, min(len(public), 600)):
         dotted = path + "." + name
         try:

@@ -164,6 +164,22 @@ NAMES = {
             "g = 1",
         ],
     ),
+    "listed by a function": (
+        "lib.f",
+        "++?",
+        [
+            "f = 1",
+            {
+                "__init__.py": "from .a import *",
+                "a.py": "__all__ = []\nf = 1\ndef add(n):\n    __all__.append(n)\nadd('f')",
+            },
+            {
+                "__init__.py": "from .a import *",
+                "a.py": "from . import b\nfrom .b import *\n__all__ = []\n__all__ += b.__all__",
+                "b.py": "__all__ = []\nfor n in names():\n    globals()[n] = made[n]\n    __all__.append(n)",
+            },
+        ],
+    ),
     "computes its list": (
         "lib.f",
         "+?",

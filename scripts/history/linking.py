@@ -184,8 +184,7 @@ class Linker:
             for name in self._exported(star):
                 mark = "s" * offered.get(name, "").startswith("s")
                 names[name] = "?" if offered.get(name) == "?" else f"{mark}={star}:"
-            file = self._file(star)
-            if OPENNESS in offered and not (file and file.exported is not None and "*" not in file.exported):
+            if OPENNESS in offered and not self._lists_all(star):
                 names[OPENNESS] = OPEN if OPEN in (offered[OPENNESS], names.get(OPENNESS)) else LOOSE
         for name, fact in bindings.names.items():
             if not (fact == "?" and name in names) and not (
@@ -197,6 +196,14 @@ class Linker:
     def _file(self, name: str) -> File | None:
         module = self._modules.get(name)
         return module and (module.code or module.stub)
+
+    def _lists_all(self, name: str, trail: tuple[str, ...] = ()) -> bool:
+        """Whether its `__all__`, with those of other modules that it takes in, is written out in full."""
+        file = self._file(name)
+        if file is None or file.exported is None or "*" in file.exported:
+            return False
+        others = {entry.replace(":", ".").rstrip(".") for entry in file.exported if ":" in entry}
+        return all(self._lists_all(other, (*trail, name)) for other in others - {*trail, name})
 
     def _exported(self, name: str, trail: tuple[str, ...] = ()) -> list[str]:
         file, found = self._file(name), []

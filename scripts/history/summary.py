@@ -16,10 +16,10 @@ from history.outline import Outline, dotted, strings
 from history.served import Served, Tables
 
 # Raise it when the same file would get another summary.
-VERSION = 4
+VERSION = 6
 
 _WRITES_GLOBALS = re.compile(
-    r"(?<!in )\bglobals\(\)(?!\.(?:get|keys|items|values)\(|\[[^\n]*\](?! = ))"
+    r"(?<!in )\bglobals\(\)(?!\.(?:get|keys|items|values)\(|\[(?![^\n]*\] = ))"
     r"|^ {0,4}(?:locals|vars)\(\)(?:\[|\.update)|^ {0,4}exec\b|setattr\(\s*_?sys\.modules"
     r"|sys\.modules\[[^\n]*\](?:\.__class__)? = |sys\.modules\.(?:update|setdefault)|sys\.meta_path"
     r"|= _?sys\.modules\[__name__\]|^ *__path__(?: \+?= |\.)",
@@ -27,6 +27,7 @@ _WRITES_GLOBALS = re.compile(
 )
 # The search above is slow, and few files have any of these.
 _HINTS = ("globals()", "locals()", "vars()", "exec(", "sys.modules", "sys.meta_path", "__path__")
+_LISTS_AT_RUN_TIME = re.compile(r"  __all__(?:\.append\(|\.extend\(| \+= )(?![\w.]*__all__)\w")
 _GLOBAL = re.compile(r"  global (.*)")
 _MODEL_TYPE = re.compile(r"\n    model_type(?:: \w+)? = ['\"]([\w-]+)['\"]")
 
@@ -91,6 +92,9 @@ class _Reader:
             summary.served += self._tables.mentioned(ast.Name("_import_structure"))
         if not summary.is_lazy and any(hint in text for hint in _HINTS):
             summary.is_dynamic |= bool(_WRITES_GLOBALS.search(text))
+        if summary.exported is not None and _LISTS_AT_RUN_TIME.search(text):
+            summary.exported.append("*")
+            summary.is_dynamic |= not summary.is_lazy
         for name in re.findall(r"\w+", " ".join(_GLOBAL.findall(text))):
             summary.run.names.setdefault(name, "v")
         summary.model_types = _MODEL_TYPE.findall(text)

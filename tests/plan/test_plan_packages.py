@@ -206,3 +206,15 @@ def test_numpy_is_bounded_in_the_command_beside_what_was_compiled_for_numpy_1(pl
 def test_an_old_release_that_fails_on_this_python_is_passed_over(plan_of):
     plan = plan_of({"requirements.txt": "datasets\n"}, day="2022-08-01", python="3.11")
     assert package(plan, "datasets").version == "2.7.0"
+
+
+def test_a_release_that_lacks_what_the_code_uses_is_not_planned_in_silence(plan_of):
+    files = {
+        "requirements.txt": "transformers==4.2.1\n",
+        "train.py": "from transformers.trainer import _model_unwrap\n",
+    }
+    told = [
+        any("_model_unwrap` (train.py:1)" in one for one in plan_of(files, python=p).cautions)
+        for p in ("3.8", "3.11")
+    ]
+    assert told == [False, True]

@@ -159,6 +159,17 @@ def _choices(packages: Sequence[Package], date: CodeDate | None) -> Iterator[Cho
         yield Choice("date", f"{date.day:%Y-%m}", reason)
 
 
+def _unmet(whole: Whole, chosen: Sequence[Package]) -> Iterator[str]:
+    for one in chosen:
+        used = whole.used.of(one.name) if one.version else None
+        if one.version and used and used.surely and not used.surely.allows(one.version):
+            yield Text(
+                "the code needs an edit for this {package}: {why}",
+                package=one.name,
+                why=used.surely.reason_against(one.version),
+            )
+
+
 def _another_python(whole: Whole, candidate: Candidate) -> Iterator[str]:
     lacking = whole.pins_without_wheels
     offered = [one for one in reversed(candidate.build.python) if not one.endswith("t")]
@@ -234,6 +245,7 @@ def rest_of(
         choices=tuple(_choices(packages, date)),
         cautions=(
             *(note for pick in found.picks.values() for note in pick.notes),
+            *_unmet(whole, chosen),
             *_another_python(whole, candidate),
         ),
         needs_nvcc=any(pick.compiles for pick in found.picks.values()),

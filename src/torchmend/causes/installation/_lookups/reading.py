@@ -186,24 +186,34 @@ _FORMS: tuple[tuple[str, Callable[[re.Match[str], Lookup], Lookup]], ...] = (
 )  # fmt: skip
 
 
+def _unbound(words: str, blank: Lookup) -> Iterator[Lookup]:
+    """A decorator, such as scikit-learn's, checks the arguments with `inspect`, which names no function."""
+    at = next((n for n, one in enumerate(blank.frames) if ".bind(" in one.code), 0)
+    module = package_of(blank.frames[at]) if at else ""
+    if not (library := history.history(history.library_of(module) or "") if module else None):
+        return
+    frames = (*blank.frames[:at], replace(blank.frames[at], code="func(*args, **kwargs)"))
+    key = re.search(rf"unexpected keyword argument {_NAME}", words)
+    for called in chains_in(frames[-2].code, r"\("):
+        name = called.rpartition(".")[2]
+        newest = (library.signature(home, library.read[-1]) for home in library.named(name))
+        if not (signature := next(filter(None, newest), None)):
+            continue
+        lookup = blank._replace(owner=name, frames=frames)
+        if key:
+            yield lookup._replace(kind="keyword", names=(key["name"],))
+        elif "too many positional" in words:
+            most = len(signature.positional)
+            yield lookup._replace(kind="positional", names=("",), most=most, given=most + 1)
+
+
 def _unworded(words: str, blank: Lookup) -> Iterator[Lookup]:
     """Failures whose message does not say what kind they are."""
     last = blank.frames[-1]
     if last.path.endswith("configuration_auto.py") and (key := re.search(r"KeyError: '([\w.-]+)'", words)):
         yield blank._replace(kind="model", owner="transformers", names=(key[1],))
-    elif last.function == "_bind" and (key := re.search(rf"unexpected keyword argument {_NAME}", words)):
-        # A decorator, such as scikit-learn's, checks the arguments with `inspect`, which names no function.
-        at = next((n for n, one in enumerate(blank.frames) if ".bind(" in one.code), 0)
-        frames = blank.frames[:at]
-        called = chains_in(frames[-1].code.partition(f"{key['name']}=")[0], r"\(") if frames else []
-        module = package_of(blank.frames[at])
-        library = history.history(history.library_of(module) or "") if module else None
-        for name in (one.rpartition(".")[2] for one in called):
-            if library and library.named(name):
-                wrapper = replace(blank.frames[at], code="func(*args, **kwargs)")
-                yield blank._replace(
-                    kind="keyword", owner=name, names=(key["name"],), frames=(*frames, wrapper)
-                )
+    elif last.function == "_bind":
+        yield from _unbound(words, blank)
     elif last.function == "__getattr__" and package_of(last):  # a library's own words for a lost name
         for dotted in (*imported_in(blank.code), *blank.chains):
             owner, _, name = dotted.rpartition(".")

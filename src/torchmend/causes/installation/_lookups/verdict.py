@@ -20,6 +20,7 @@ NOT_FOUND = Sign(
     r"got an unexpected keyword argument",
     r"required (?:positional|keyword-only) argument",
     r"positional arguments? but \d",
+    r"typeerror: too many positional arguments",
     r"has model type",
     r"tokenizer class \w{1,60} does not exist",
     r"unknown model \(",
