@@ -57,6 +57,8 @@ def test_a_known_removal_lies_where_it_did(dotted, has, lacks):
         ("collections.abc.Mapping.register", "3.11"),
         ("numpy.sin", "1.23.5"),
         ("numpy.float32", "1.19.5"),
+        ("timm.models.resnet50", "0.4.12"),
+        ("timm.models.vit_base_patch16_224", "1.0.32"),
         ("pydantic.validate_arguments", "2.14.4"),
         ("timm.models.nest.jx_nest_small", "1.0.32"),
         ("scipy.signal.gaussian", "1.11.4"),

@@ -180,6 +180,14 @@ NAMES = {
             },
         ],
     ),
+    "listed by a decorator": (
+        "lib.f",
+        "+-",
+        [
+            {"__init__.py": "from .a import *", "a.py": f"__all__ = []\n{mark}def f(): pass"}
+            for mark in ("@register_model\n", "")
+        ],
+    ),
     "computes its list": (
         "lib.f",
         "+?",

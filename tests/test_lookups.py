@@ -283,3 +283,37 @@ def test_the_successor_is_that_of_the_name_which_the_line_imports():
 def test_a_frame_of_cython_is_not_the_users():
     error = "ImportError: numpy.core.multiarray failed to import"
     assert only(log(error, ("train.py", "import pyarrow"), ("pyarrow/lib.pyx", ""))).frame.path == "train.py"
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        ("AttributeError: 'Image' object has no attribute 'shape'", "print(image.shape)"),
+        ("AttributeError: module 'cv2' has no attribute 'xfeatures2d'", "cv2.xfeatures2d.SIFT_create()"),
+        ("AttributeError: module 'numpy' has no attribute 'cat'", "np.cat([1])"),
+        ("AttributeError: module 'numpy' has no attribute 'tensor'", "np.tensor([1])"),
+    ],
+)
+def test_a_faint_likeness_is_no_verdict(error, code):
+    assert only(log(error, ("train.py", code))).cause == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("definition", "call", "error", "is_own"),
+    [
+        ("def resample(y): pass", "resample(1, 2, 3)", "resample() takes 1 positional argument but 3 were given", True),
+        ("class TrainingArguments: pass", "TrainingArguments(evaluation_strategy=1)", "TrainingArguments.__init__() got an unexpected keyword argument 'evaluation_strategy'", True),
+        ("class TrainingArguments(transformers.TrainingArguments): pass", "TrainingArguments(evaluation_strategy=1)", "TrainingArguments.__init__() got an unexpected keyword argument 'evaluation_strategy'", False),
+    ],
+)  # fmt: skip
+def test_what_the_project_defines_is_not_blamed_on_a_library(tmp_path, definition, call, error, is_own):
+    repo = write(tmp_path, {"train.py": f"import transformers\n{definition}\n{call}\n"})
+    assert (only(log(f"TypeError: {error}", ("train.py", call)), repo=repo).cause == "unexplained") == is_own
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_an_attribute_that_an_old_pickle_lacks_calls_for_no_upgrade(is_whole):
+    error = "AttributeError: 'GELU' object has no attribute 'approximate'"
+    inside = (site("torch/nn/modules/activation.py"), "return F.gelu(input, approximate=self.approximate)")
+    found = only(log(error, ("train.py", "model(x)"), inside) if is_whole else error)
+    assert (found.details["requirement"], "saved before torch 1.12" in found.message) == ("torch<1.12", True)

@@ -16,7 +16,7 @@ from history.outline import Outline, dotted, strings
 from history.served import Served, Tables
 
 # Raise it when the same file would get another summary.
-VERSION = 6
+VERSION = 7
 
 _WRITES_GLOBALS = re.compile(
     r"(?<!in )\bglobals\(\)(?!\.(?:get|keys|items|values)\(|\[(?![^\n]*\] = ))"
@@ -28,6 +28,7 @@ _WRITES_GLOBALS = re.compile(
 # The search above is slow, and few files have any of these.
 _HINTS = ("globals()", "locals()", "vars()", "exec(", "sys.modules", "sys.meta_path", "__path__")
 _LISTS_AT_RUN_TIME = re.compile(r"  __all__(?:\.append\(|\.extend\(| \+= )(?![\w.]*__all__)\w")
+_EXPORTS = re.compile(r"register_\w+|_?export")  # Such a decorator may add to its module's `__all__`.
 _GLOBAL = re.compile(r"  global (.*)")
 _MODEL_TYPE = re.compile(r"\n    model_type(?:: \w+)? = ['\"]([\w-]+)['\"]")
 
@@ -72,6 +73,7 @@ class _Reader:
         self._into = self._summary.run
         self._tables = Tables()
         self._lazily: list[ast.AST] = []
+        self._registered: list[str] = []
 
     def read(self, tree: ast.Module) -> Summary:
         summary, text = self._summary, self._outline.text
@@ -92,6 +94,8 @@ class _Reader:
             summary.served += self._tables.mentioned(ast.Name("_import_structure"))
         if not summary.is_lazy and any(hint in text for hint in _HINTS):
             summary.is_dynamic |= bool(_WRITES_GLOBALS.search(text))
+        if summary.exported is not None:
+            summary.exported += self._registered
         if summary.exported is not None and _LISTS_AT_RUN_TIME.search(text):
             summary.exported.append("*")
             summary.is_dynamic |= not summary.is_lazy
@@ -135,6 +139,8 @@ class _Reader:
                 self._summary.is_dynamic |= self._is_stub
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
                 body = self._outline.body(node)
+                if any(_EXPORTS.fullmatch(dotted(one)) for one in node.decorator_list):
+                    self._registered.append(name)
                 self._bind(
                     name, "v" if self._is_stub else functions.fact(node, body, self._refer, False), fallback
                 )

@@ -1,7 +1,7 @@
 """What `check` and `fix` make of the uses that a release lacks, by the libraries' history."""
 
 import pytest
-from fix_harness import findings, mended, target, write
+from fix_harness import findings, fix_for, mended, target, write
 
 from torchmend import fix
 from torchmend.knowledge.history import history, tables_date
@@ -179,3 +179,35 @@ def test_any_library_with_a_history_can_be_named_as_the_target(tmp_path):
     root = write(tmp_path, {"train.py": HELPERS})
     assert b"+from timm.layers.helpers" in fix(root, packages="timm==1.0.20", gpus="T4", driver="550.54").diff
     assert fix(root, packages="timm==0.6.13", gpus="T4", driver="550.54").diff == b""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "from torchmetrics.functional import psnr\npsnr(a, b)\n",  # The name passed to a module.
+        "import pandas as pd\npd.read_csv(f, error_bad_lines=False)\n",  # The successor takes no bool.
+    ],
+)
+def test_a_successor_of_another_kind_is_not_written_in(tmp_path, script):
+    given = facts(torchmetrics="1.8.0", pandas="2.2.3")
+    assert mended(tmp_path, {"train.py": script}, given, left=["dependency-too-new"]).report.diff == b""
+    report = fix_for(tmp_path, given, unsafe=True)
+    assert b"image import psnr" not in report.diff
+    assert b"on_bad_lines" not in report.diff
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            "import os\nos.environ['A'] = '1'\nimport scipy.signal\nscipy.signal.hann(3)\n",
+            "import os\nos.environ['A'] = '1'\nimport scipy.signal.windows\nimport scipy.signal\nscipy.signal.windows.hann(3)\n",
+        ),
+        (
+            "def f():\n    import scipy.signal\n\n    return scipy.signal.hann(3)\n",
+            "def f():\n    import scipy.signal.windows\n    import scipy.signal\n\n    return scipy.signal.windows.hann(3)\n",
+        ),
+    ],
+)
+def test_a_new_import_stands_beside_the_librarys_own(tmp_path, old, new):
+    assert mended(tmp_path, {"train.py": old}, facts(scipy="1.14.1")).files["train.py"] == new

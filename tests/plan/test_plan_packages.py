@@ -218,3 +218,8 @@ def test_a_release_that_lacks_what_the_code_uses_is_not_planned_in_silence(plan_
         for p in ("3.8", "3.11")
     ]
     assert told == [False, True]
+
+
+def test_a_use_that_no_release_has_beside_the_others_is_named(plan_of):
+    plan = plan_of({"train.py": "from transformers import AdamW, Qwen3ForCausalLM\n"})
+    assert [one for one in plan.cautions if "Qwen3ForCausalLM` (train.py:1) does not work" in one]

@@ -173,3 +173,18 @@ def test_a_late_commit_does_not_date_the_code(tmp_path):
             env=os.environ | {"GIT_AUTHOR_DATE": f"{day}T12:00:00Z"},
         )
     assert committed(tmp_path) == datetime.date(2019, 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "is_installed"),
+    [
+        ("--index-url https://pypi.corp.example/simple", False),
+        ("--extra-index-url=https://pypi.org.corp.example/simple", False),
+        ("-i https://pypi.tuna.tsinghua.edu.cn/simple", True),
+        ("--extra-index-url https://download.pytorch.org/whl/cu118", True),
+    ],
+)
+def test_a_name_that_may_come_from_another_index_is_not_asked_of_pypi(tmp_path, option, is_installed):
+    found = wishes(tmp_path, {"requirements.txt": f"{option}\nyacs\ncorp-internal==1.0\n"})
+    assert [one.name for one in found.packages] == ["yacs", *["corp-internal"] * is_installed]
+    assert [one.name for one in found.left_out] == ["corp-internal"] * (not is_installed)

@@ -223,3 +223,16 @@ def test_a_module_that_left_an_installed_library_is_one_finding_about_its_releas
 def test_a_silenced_import_is_not_installed(env):
     (finding,) = found(env, {"train.py": "import yaml  # torchmend: ignore\nimport easydict\n"})[1]
     assert steps(finding) == [("easydict", "torch==2.4.1")]
+
+
+def test_a_folder_that_a_loop_puts_on_the_path_is_the_projects(env):
+    script = "import sys\nfor one in ['third/a']:\n    sys.path.insert(0, one)\nimport clip\n"
+    assert found(env, {"train.py": script, "third/a/clip/__init__.py": ""})[1] == []
+
+
+def test_a_requirement_that_may_be_private_is_not_installed(env):
+    files = {
+        "train.py": "import corp_lib\n",
+        "requirements.txt": "-i https://corp.example/simple\ncorp-lib==1\n",
+    }
+    assert steps(found(env, files)[1][0]) == []

@@ -27,6 +27,7 @@ class Declared:
     address: str = ""  # of a Git repository, an archive or a wheel
     folder: str = ""  # of one of the repository's own packages
     is_conda: bool = False  # On PyPI this name may be a stranger's.
+    may_be_private: bool = False  # So may this one: the project names another index, and no table knows it.
     firmness: Firmness = "required"
     location: Location
 

@@ -230,5 +230,6 @@ class Source:
     edit: Callable[[Use, Edit], Mend | None] = lambda *_: None  # None if the use's form does not allow it
     declared: Callable[[], tuple[Declared, ...]] = tuple  # every package that the project names
     home_of: Callable[[str], Home | None] = lambda _: None  # finds a module by its dotted name
+    defines: Callable[[str], bool] = lambda _: False  # a function, or a class that inherits no parameters
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

@@ -162,12 +162,8 @@ def _choices(packages: Sequence[Package], date: CodeDate | None) -> Iterator[Cho
 def _unmet(whole: Whole, chosen: Sequence[Package]) -> Iterator[str]:
     for one in chosen:
         used = whole.used.of(one.name) if one.version else None
-        if one.version and used and used.surely and not used.surely.allows(one.version):
-            yield Text(
-                "the code needs an edit for this {package}: {why}",
-                package=one.name,
-                why=used.surely.reason_against(one.version),
-            )
+        if one.version and used and used.surely and (why := used.surely.failing_in(one.version)):
+            yield Text("the code needs an edit for this {package}: {why}", package=one.name, why=why)
 
 
 def _another_python(whole: Whole, candidate: Candidate) -> Iterator[str]:

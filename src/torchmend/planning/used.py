@@ -4,10 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchmend.knowledge.history import PYTHON, history
-from torchmend.knowledge.needs import Needed, by_library, needed
+from torchmend.knowledge.needs import Need, Needed, by_library, needed
 from torchmend.model.text import Text
-from torchmend.model.usage import Usage
+from torchmend.model.usage import Usage, Use
 from torchmend.planning.shelf import accepts
+
+
+def _against(need: Need, use: Use, version: str) -> str:
+    return Text(
+        "`{name}` ({place}) does not work in {version}", name=need, place=use.spot.location, version=version
+    )
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,14 @@ class Used:
         bounds = sorted(
             self.needed.bounds, key=lambda bound: {False: 0, None: 1, True: 2}[bound[0].life.has(version)]
         )
-        need, use = bounds[0]
-        return Text(
-            "`{name}` ({place}) does not work in {version}",
-            name=need,
-            place=use.spot.location,
-            version=version,
-        )
+        return _against(*bounds[0], version)
+
+    def failing_in(self, version: str) -> str:
+        """Why that release will not do, even if no other would. Empty if it will."""
+        if not self.allows(version):
+            return self.reason_against(version)
+        unmet = (pair for pair in self.needed.unmet if pair[0].life.has(version) is False)
+        return next((_against(*pair, version) for pair in unmet), "")
 
 
 class UsedByName(dict[str, Used]):

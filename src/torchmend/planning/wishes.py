@@ -155,6 +155,11 @@ def _obtainable(package: Package) -> Package | LeftOut:
     return replace(package, name="", specifier="", address=supplier.requirement, reason=reason)
 
 
+def _private(package: Package) -> LeftOut:
+    reason = Text("the project names an index of its own, so on PyPI this name may be a stranger's")
+    return LeftOut(package.name, "unavailable", reason, package.location)
+
+
 def off_pypi(package: Package, supplier: Supplier) -> LeftOut:
     reason = Text("it is not on PyPI; follow {address}", address=supplier.origin.removeprefix("git+"))
     return LeftOut(package.name, "unavailable", reason, package.location)
@@ -194,7 +199,8 @@ def wishes_of(needs: Needs, python: str, platform: str) -> Wishes:
         elif use.reach <= Reach.SIDE:
             reason = Text("no table or requirement says what supplies this import")
             left_out.append(LeftOut(module, "unknown", reason, place))
-    settled = [_obtainable(package) for package in wanted.values()]
+    private = {one.name for one in declared if one.may_be_private}
+    settled = [_private(one) if one.name in private else _obtainable(one) for one in wanted.values()]
     return Wishes(
         tuple(one for one in settled if isinstance(one, Package)),
         (*(one for one in settled if isinstance(one, LeftOut)), *left_out),

@@ -1,5 +1,6 @@
-"""Finds where in a repository a module lies that Python could not import."""
+"""Finds in a repository the module, class or function that an error names."""
 
+import re
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.portable_modules import extensions_in
@@ -24,3 +25,10 @@ def home_of(texts: Texts, dotted: str) -> Home | None:
     project = root.parent if root.name == "src" else root
     is_package = root / parts[0] / "__init__.py" in files
     return Home(str(root), str(project) if is_package and project / "setup.py" in files else "")
+
+
+def defines(texts: Texts, name: str) -> bool:
+    """A class with a base from a library does not count, since the fault may lie in that base."""
+    own = re.escape(name)
+    pattern = re.compile(rf"(?m)^(?:def {own}\(|class {own}(?:\((?:object|(?:\w+\.)*Module)?\))?:)")
+    return any(name in file.text and pattern.search(file.text) for file in texts.of_kind("python").values())

@@ -10,7 +10,7 @@ from torchmend.evidence.repo import manifests, pins
 from torchmend.evidence.repo.requirement_lines import RefusedError, declared_by
 from torchmend.evidence.repo.specs import Entry
 from torchmend.evidence.repo.walk import Tree
-from torchmend.knowledge.import_names import normalised
+from torchmend.knowledge.import_names import meant_by, normalised, supplier_named
 from torchmend.model.findings import Location
 from torchmend.model.needs import Declared, Firmness, Needs
 from torchmend.model.plan import Standing
@@ -22,6 +22,11 @@ _INCLUDE = re.compile(r"(?:-(r|c)\s*|--(requirement|constraint)[\s=]+)(?:file:)?
 _INLINE_OPTION = re.compile(r"\s+(?=--?[a-z])(?!--hash|--no-)")
 _TORCHS_OWN = re.compile(
     r"(?:-[fi]|--[a-z-]+)[\s=]*https://download\.pytorch\.org/\S*|--(?:pre|prefer-binary)"
+)
+# Another index than PyPI, one of its public mirrors in China, or PyTorch's.
+_OTHER_INDEX = re.compile(
+    r"(?:^|\s)(?:-i|--(?:extra-)?index(?:-url)?)[\s=]*(?![\s=-]|https?://(?:[\w-]+\.)*"
+    r"(?:pypi\.org|python\.org|pytorch\.org|edu\.cn|aliyun\.com|douban(?:io)?\.com|huaweicloud\.com|tencent\.com)/)"
 )
 # Nobody asks for these, so a list that has several of them is the output of `pip freeze` or `conda export`.
 _COME_ALONG = {"certifi", "idna", "urllib3", "pytz", "python-dateutil", "markupsafe", "kiwisolver", "cycler"}
@@ -35,6 +40,7 @@ class _Reader:
         self.tree, self.files = tree, set(tree.files)
         self.found: list[Declared] = []
         self.notes: list[str] = []
+        self.has_other_index = False
         self.seen: set[tuple[PurePosixPath, Firmness, tuple[str, ...]]] = set()
 
     def _refuse(self, path: PurePosixPath, entry: Entry, reason: str) -> None:
@@ -67,6 +73,7 @@ class _Reader:
     ) -> Iterator[Declared]:
         """Only what stands in a file that is followed is worth a note; prose is full of other words."""
         is_loud = firmness == "required" and not entry.is_conda
+        self.has_other_index |= firmness != "aside" and _OTHER_INDEX.search(entry.text) is not None
         if included := _INCLUDE.fullmatch(entry.text):
             if (target := self._inside(path, included[3])) is not None:
                 is_aside = firmness == "aside" or pins.is_beside_the_point(target)
@@ -162,8 +169,14 @@ def read_requirements(tree: Tree) -> Needs:
     notes = list(dict.fromkeys(reader.notes))
     if notes[_MOST_NOTES:]:
         notes[_MOST_NOTES:] = [Text("{count} more lines are left out", count=len(notes) - _MOST_NOTES)]
+    found = [
+        replace(one, may_be_private=True)
+        if reader.has_other_index and not (one.address or supplier_named(one.name) or meant_by(one.name))
+        else one
+        for one in reader.found
+    ]
     return Needs(
-        declared=tuple(dict.fromkeys(sorted(reader.found, key=lambda one: _ORDER.index(one.firmness)))),
+        declared=tuple(dict.fromkeys(sorted(found, key=lambda one: _ORDER.index(one.firmness)))),
         own_names=frozenset(_own_names(tree)),
         configures_uv=_configures_uv(tree),
         notes=tuple(notes),

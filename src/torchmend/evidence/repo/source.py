@@ -9,7 +9,7 @@ from torchmend.evidence.repo.call_sites import call_sites
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
-from torchmend.evidence.repo.own_modules import home_of
+from torchmend.evidence.repo.own_modules import defines, home_of
 from torchmend.evidence.repo.placement import Placement
 from torchmend.evidence.repo.portable_modules import with_portable
 from torchmend.evidence.repo.silences import in_comments
@@ -55,6 +55,7 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
         unplaced=tuple(unplaced),
         strays=tuple(placement.strays(builds, unplaced, uses)),
         home_of=cache(partial(home_of, texts)),
+        defines=cache(partial(defines, texts)),
         calls=partial(call_sites, texts, around),
         usage=cache(partial(read_usage, texts, imports, started_by(command, texts))),
         edit=editor(texts),

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 
 from torchmend.knowledge.history.life import Life, Timeline
 from torchmend.knowledge.history.signatures import Signature, signatures
@@ -37,13 +39,16 @@ def moves(walker: Walker, timeline: Timeline, dotted: str) -> list[Move]:
     ranked = []
     for candidate in _candidates(walker, dotted, was, forwards) - {dotted}:
         new = walker.find(candidate)
-        if not (later := new.present & -(last << 1)):
+        # The name of a function may pass to the module that held it.
+        same = [mask for thing, mask in new.things.items() if MODULE not in (was.kind, thing.kind)]
+        present = new.present if was.kind == MODULE else reduce(or_, same, 0)
+        if not (later := present & -(last << 1)):
             continue
         likeness = _likeness(walker, was, last, new, later & -later)
         if forwards and new.things.get(forwards, 0) & last:
             likeness = max(likeness, _ALIKE)
         if likeness >= _ALIKE:
-            life = Life(timeline, new.present, new.unknown)
+            life = Life(timeline, present, new.unknown)
             private = any(part[0] == "_" for part in candidate.split("."))
             shared = len(set(candidate.split(".")) & set(dotted.split(".")))
             plain = likeness >= _SAME

@@ -70,10 +70,18 @@ def _has_plain(moves: list[Move], name: str, fault: Fault) -> bool:
 
 
 def _renamed(fault: Fault) -> Iterator[Successor]:
-    move = fault.installed.known.renames(fault.need.name).get(fault.need.parameter)
+    """A successor with another default probably takes other values too, so the old value cannot stay."""
+    known, version, (_, name, old, life) = fault.installed.known, fault.installed.judged_as, fault.need
+    move = known.renames(name).get(old)
     is_free = move and fault.use.passed and move.to not in fault.use.passed.keywords
-    if move and is_free and move.life and move.life.has(fault.installed.judged_as):
-        yield Successor(Renamed(fault.need.parameter, move.to), "" if move.plain else _NAMESAKE)
+    if not (move and is_free and move.life and move.life.has(version)):
+        return
+    span = life.nearest(version)
+    before, after = span and known.signature(name, span.first), known.signature(name, version)
+    if move.plain or (
+        before and after and dict(before.defaults).get(old) == dict(after.defaults).get(move.to)
+    ):
+        yield Successor(Renamed(old, move.to), "" if move.plain else _NAMESAKE)
 
 
 def _by_keyword(fault: Fault) -> Iterator[Successor]:

@@ -72,6 +72,16 @@ def _read(case: Case, hit: Hit) -> Lookup | None:
     )
 
 
+def _is_projects(case: Case, lookup: Lookup) -> bool:
+    """Whether the class or function in the message is one that the repository defines."""
+    if not case.repo or lookup.kind in ("module", "name", "model"):
+        return False
+    name = lookup.owner.partition(".")[0]
+    is_librarys = any(name in one.split(".") for one in lookup.resolved)
+    is_in_library = bool(lookup.frames) and not lookup.frames[-1].is_user and lookup.kind != "member"
+    return not (is_librarys or is_in_library) and case.repo.source.defines(name)
+
+
 def _of_name(case: Case, lookup: Lookup) -> Sequence[Verdict]:
     is_compiled = looks_compiled(lookup.name, lookup.owner)
     if not is_compiled and (hidden := own_code.hidden_library(case, lookup)):
@@ -97,7 +107,7 @@ def _alone(case: Case, hit: Hit) -> Sequence[Verdict]:
         return own_code.run_as_script(hit.frames)
     if hit.sign is STATED:
         return stated.judge(case, hit)
-    if not (lookup := _read(case, hit)):
+    if not (lookup := _read(case, hit)) or _is_projects(case, lookup):
         return []
     if lookup.kind == "module":
         return absent.judge(case, lookup)
@@ -114,6 +124,8 @@ def _written(case: Case, hit: Hit) -> Verdict | None:
     found = versions.written(case, hit, row, lookup)
     if not (found and lookup):
         return found
+    if _is_projects(case, lookup):
+        return None
     if lookup.kind == "name" and (own_code.hidden_library(case, lookup) or own_code.is_own_copy(lookup)):
         return None
     name, package = fold(lookup.name), normalised(found.details["package"])

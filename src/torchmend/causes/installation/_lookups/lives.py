@@ -14,6 +14,8 @@ _COMMON = re.compile(
     r"|Discriminator|Namespace|Data|Evaluator|Tokenizer|Compose|U[Nn]et\w{0,5}|M[Ll][Pp]|Transformer|Metric"
     r"|train|evaluate|forward|load|save|main|build|fit|predict|test|run|step|update|get|process|__\w+__"
 )
+# These name their classes after what they show or store, as in `Image` and `DataFrame`.
+_BORROWERS = {"gradio", "wandb", "datasets"}
 _BUILT_IN = re.compile(r"NoneType|int|float|str|bytes|bool|list|tuple|dict|set|function|method|generator")
 
 
@@ -88,6 +90,7 @@ def subjects(lookup: Lookup) -> Iterator[Subject]:
                 yield Subject(library, dotted, is_named=True)
                 return
         others = [one for one in history.libraries_naming(ending.partition(".")[0]) if one not in in_sight]
+        others = [one for one in others if one not in _BORROWERS] or others
         for name in _calls_its_own(lookup, ending) or (*in_sight, *others):
             if library := history.history(name):
                 yield from (Subject(library, one, name in in_sight) for one in _homes(library, ending))

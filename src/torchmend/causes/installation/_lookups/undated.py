@@ -42,11 +42,12 @@ def _nearest(lookup: Lookup, name: str, names: Iterable[str]) -> tuple[str, bool
     digits = re.findall(r"\d+", name)
     known = {one.lower(): one for one in names if re.findall(r"\d+", one) == digits and one != name}
     for one in get_close_matches(name.lower(), known, 1, _ALIKE):
-        return known[one], SequenceMatcher(None, name.lower(), one).ratio() >= _SLIP or known[
-            one
-        ] == lookup.suggestion
+        is_slip = one[0] == name[0].lower() and SequenceMatcher(None, name.lower(), one).ratio() >= _SLIP
+        is_slip |= sorted(one) == sorted(name.lower())  # two letters changed places
+        if is_slip or lookup.kind == "keyword" or (len(name) > 4 and len(one) == len(name)):
+            return known[one], is_slip
     longer = [one for key, one in known.items() if name.lower() in key.split("_")]
-    return (min(longer, key=len) if 0 < len(longer) <= 3 and lookup.kind != "member" else ""), False
+    return (min(longer, key=len) if 0 < len(longer) <= 3 and lookup.kind == "keyword" else ""), False
 
 
 def _misspelt(lookup: Lookup, subject: Subject) -> Verdict | None:

@@ -8,7 +8,7 @@ from functools import partial
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
 from torchmend.causes.installation._lookups import cures, lives, pins
-from torchmend.causes.installation._lookups.lives import Trail
+from torchmend.causes.installation._lookups.lives import Subject, Trail
 from torchmend.causes.installation._lookups.pins import Skew
 from torchmend.causes.installation._lookups.reading import Lookup, imported_in, package_of
 from torchmend.causes.installation._lookups.verdict import Verdict, fault_of
@@ -243,10 +243,34 @@ def is_inside(lookup: Lookup, library: History) -> bool:
     return is_own and (bool(imported_in(lookup.code)) or (lookup.kind == "member" and "self." in lookup.code))
 
 
+def _saved_earlier(case: Case, lookup: Lookup, subject: Subject) -> Verdict | None:
+    """A library's own code misses an attribute that its constructor sets, so an older one made the object."""
+    library, dotted = subject.library, f"{subject.owner}.{lookup.name}"
+    is_torchs = lookup.caller is None and dotted.startswith("torch.nn.")
+    if lookup.kind != "member" or not (is_torchs or is_inside(lookup, library)):
+        return None
+    life = library.life(dotted)
+    if not (life and life.is_current) or library.signature(dotted, library.read[-1]):
+        return None
+    span, made = life.ranges[-1], library.life(subject.owner)
+    if not (span.before and made and made.seen(span.before)):
+        return None
+    package, first = pins.shown(library.name), span.lower.removeprefix(">=")
+    edit = Text("build the model anew, and load only the saved weights into it, in place of the whole object")
+    skew = Skew(package, "", f"<{first}", True, first, edits=(Help(edit),), frames=lookup.frames)
+    message = Text(
+        "the object seems to have been saved before {package} {first}, which gave it `{name}`",
+        package=package, first=first, name=lookup.name,
+    )  # fmt: skip
+    return _made(case, skew, Level.LIKELY, message, "", {"name": dotted}, [], [])
+
+
 def dated(case: Case, lookup: Lookup) -> Verdict | None:
     """None unless the history shows that some releases have it and that the user's may not."""
     found = []
     for subject in lives.subjects(lookup):
+        if saved := _saved_earlier(case, lookup, subject):
+            return saved
         if is_inside(lookup, subject.library):
             return None
         trail = lives.trail_of(lookup, subject) if lives.is_telling(lookup, subject) else None

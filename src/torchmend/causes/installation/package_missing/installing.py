@@ -40,7 +40,7 @@ class Installing:
 
     def _declared(self, *names: str) -> Declared | None:
         asked = (one for one in self._source.declared() if one.firmness != "aside" and not one.folder)
-        return next((one for one in asked if one.name in names), None)
+        return next((one for one in asked if one.name in names and not one.may_be_private), None)
 
     def _ranged(self, lack: Lack, known: History, pin: str) -> tuple[str, Release | None]:
         """The project's own pin is kept if it suits the uses and installs here."""

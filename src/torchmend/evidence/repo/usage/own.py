@@ -13,7 +13,7 @@ from torchmend.knowledge.import_names import is_often_own, namespaces, standard_
 Parts = tuple[str, ...]
 
 _MODULE_SUFFIXES = (".py", ".pyx", ".so", ".pyd", ".pyc")
-_ABOUT_PATHS = re.compile(r"(?i)(?:path|dir|root)[^\n]{0,300}")
+_ABOUT_PATHS = re.compile(r"(?i)(?:path|dir|root|for \w+ in [\[(])[^\n]{0,300}")
 _STRING = re.compile(r"""['"]([^'"\n]{1,200})['"]""")
 _PYTHONPATH = re.compile(r"PYTHONPATH=(\S{1,300})")
 _BUILT = re.compile(r"""(?:[Ee]xtension\(\s*|\b(?:name|extension_name) *= *)['"]([\w.-]+)['"]""")
