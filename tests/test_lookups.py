@@ -317,3 +317,8 @@ def test_an_attribute_that_an_old_pickle_lacks_calls_for_no_upgrade(is_whole):
     inside = (site("torch/nn/modules/activation.py"), "return F.gelu(input, approximate=self.approximate)")
     found = only(log(error, ("train.py", "model(x)"), inside) if is_whole else error)
     assert (found.details["requirement"], "saved before torch 1.12" in found.message) == ("torch<1.12", True)
+
+
+def test_a_model_type_is_explained_from_an_applications_own_line():
+    line = "ERROR: The checkpoint you are trying to load has model type `gemma2` but Transformers does not recognize this architecture."
+    assert pinned(line, "4.41.2", "4.42.0") == ["4.42.0"]

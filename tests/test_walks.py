@@ -66,9 +66,10 @@ def test_an_example_is_mended_by_following_the_output(cli, enter, name):
     assert cli("check", ".", "--gpu", cards, "--format", "json")[1].count(f'"cause": "{cause}"') == 0
 
 
-@pytest.mark.live
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WALKS)
 def test_an_example_fails_its_rehearsal_as_shipped(cli, enter, name):
+    pytest.importorskip("torch")
     cards, _, cause, _ = WALKS[name]
     enter(name)
     status, _, err = cli("rehearse", "--repo", ".", "--gpu", cards, "--", "python", "train.py")

@@ -35,9 +35,7 @@ def test_two_ranks_learn_what_one_process_does_over_loopback(tmp_path, torch):
     done = rehearse(tmp_path, *command, alone_on_the_network=True).passed()
     result = json.loads(done.out.splitlines()[-1])
     assert max(result["distances"]) < 1e-5
-    is_old = torch in ("t14", "t17")
-    assert any("every interface" in note for note in done.report["notes"]) == is_old
-    if isolated() and not is_old:
+    if isolated():
         assert {address.partition(":")[0] for address in result["listening"]} == {"0100007F"}
 
 

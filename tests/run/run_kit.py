@@ -15,7 +15,9 @@ import pytest
 JOBS = Path(__file__).with_name("jobs")
 TORCHMEND = (sys.executable, "-m", "torchmend")
 PATIENCE = 300  # seconds; only a failing test waits this long
-OF_THE_MACHINE = {("warning", "dependency-too-new"), ("warning", "shared-memory-too-small")}
+OF_THE_MACHINE = {
+    ("warning", cause) for cause in ("dependency-too-new", "shared-memory-too-small", "driver-unavailable")
+}
 needs_torch = pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")
 
 

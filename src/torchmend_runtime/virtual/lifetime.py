@@ -34,7 +34,10 @@ def _loaded() -> Iterator[str]:
     for module in list(sys.modules.values()):
         with contextlib.suppress(Exception):
             known = object.__getattribute__(module, "__dict__")  # a lazy module would load on being asked
-            path = known.get("__file__") or known["__spec__"].origin
+            # Python takes `__file__` from a script once it has ended, but leaves its loader.
+            path = (
+                known.get("__file__") or getattr(known["__spec__"], "origin", "") or known["__loader__"].path
+            )
             if not os.path.abspath(path).startswith(torch):
                 yield os.path.abspath(path)
     yield from getattr(sys.modules["torch"].ops, "loaded_libraries", ())

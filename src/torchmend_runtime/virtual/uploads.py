@@ -96,6 +96,12 @@ def _clearml(module: Any) -> None:
         task.init, task.set_offline = classmethod(start), classmethod(lambda *_, **__: None)
 
 
+def _clearml_updates(module: Any) -> None:
+    """Even offline, it reports its version when it asks for a newer release."""
+    for name in ("check_new_package_available", "get_version_from_updates_server"):
+        setattr(module.CheckPackageUpdates, name, staticmethod(lambda *_, **__: None))
+
+
 def _mlflow(module: Any) -> None:
     """A store on this machine stays, since the sandbox covers it."""
 
@@ -185,6 +191,7 @@ _GUARDS = {
     "neptune": _neptune,
     "comet_ml": _comet,
     "clearml": _clearml,
+    "clearml.utilities.check_updates": _clearml_updates,
     "mlflow.tracking._tracking_service.utils": _mlflow,
     "huggingface_hub.hf_api": _hub,
     "http.client": _http,

@@ -43,12 +43,15 @@ def _was_dealt_with(case: Case, traceback: Traceback) -> bool:
 def _is_failure(case: Case, hit: Hit) -> bool:
     if hit.warned:
         return False
-    if not (traceback := hit.traceback):  # `python -m` prints no traceback, and people paste the bare words
+    if not (
+        traceback := hit.traceback
+    ):  # `python -m` and applications print none, and people paste bare words
         is_bare = re.search(
             r"(?i)^\W*(?:no module named|cannot import name|module) \S+( \S+){0,4}$", hit.quote
         )
         is_last = not case.log.tracebacks and len(hit.after) < 100
-        return bool(re.search(r"python[\d.]*(?:\.exe)?: No module", hit.quote) or (is_bare and is_last))
+        is_own_line = re.search(r"python[\d.]*(?:\.exe)?: No module|has model type", hit.quote)
+        return bool(is_own_line or (is_bare and is_last))
     is_code = (hit.location.line or 0) < (traceback.location.line or 0)
     return not (is_code or traceback.handled or _was_dealt_with(case, traceback))
 
