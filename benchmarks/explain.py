@@ -77,9 +77,11 @@ def main(log: Path, megabytes: int) -> None:
             f"{found(output)}"
         )
 
-    log.write_text(FAILURE)
-    (ours, _, _), (torch, _, _) = measure([*EXPLAIN, str(log)], [sys.executable, "-c", "import torch"])
-    print(f"short log: {ours:.2f} s, {ours / torch:.2f} x import torch")
+    keyword = "TypeError: TrainingArguments.__init__() got an unexpected keyword argument 'no_cuda'\n"
+    for name, text in (("short log", FAILURE), ("a lost keyword", keyword)):
+        log.write_text(text)
+        (ours, _, _), (torch, _, _) = measure([*EXPLAIN, str(log)], [sys.executable, "-c", "import torch"])
+        print(f"{name}: {ours:.2f} s, {ours / torch:.2f} x import torch")
 
     for name in ("one line", "asserts"):
         times = []

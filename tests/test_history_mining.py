@@ -293,7 +293,8 @@ def test_a_rename_is_plain_only_if_the_default_stays(shelf):
     library = shelf.mined(
         "def f(n_iter=1, a=0, multichannel=False): pass", "def f(num_iter=1, a=0, channel_axis=None): pass"
     )
-    found = {old: (move.to, move.plain) for old, move in library.renames("lib.f").items()}
+    moves = {old: library.renamed("lib.f", old) for old in ("n_iter", "a", "multichannel")}
+    found = {old: (move.to, move.plain) for old, move in moves.items() if move}
     assert found == {"n_iter": ("num_iter", True), "multichannel": ("channel_axis", False)}
 
 

@@ -84,9 +84,9 @@ def _candidates(file: File) -> Iterator[tuple[int, int, Kind, Doubt | None]]:
             meaning = (setting.numbers[0], "processes", None) if _spawned(file, setting) else None
         if meaning:
             yield setting.start, *meaning[:2], "default" if _is_default(file, setting) else meaning[2]
-    for counted in matches(_RANGE, file.text):
+    for counted in matches(_RANGE, file.text) if "range(" in file.text else ():
         yield counted.start(), int(counted[1]), "number", None
-    for call in matches(_CALLS, file.text):
+    for call in matches(_CALLS, file.text) if "cuda" in file.text else ():
         if call[1] or _USES_STRING.search(file.text, max(call.start() - 140, 0), call.start()):
             yield call.start(call.lastindex or 0), int(call[1] or call[2]) + 1, "number", None
 

@@ -27,7 +27,6 @@ _POOLS: dict[str, Interface] = {
     "right": "right_pool",
 }
 _POOL_NAME = r"(?i:(top|bottom|left|right)_?(?:corner_?)?pool)"
-_WORTH_PARSING = re.compile(f"deform_conv_forward|{_POOL_NAME}")
 
 
 def _pool_interface(module: Module, uses: list[Use]) -> Interface | None:
@@ -91,7 +90,8 @@ class _Reader:
 
     def modules(self) -> Iterator[NativeModule]:
         for path, source in self._sources.items():
-            if not _WORTH_PARSING.search(source):
+            has_pool = "pool" in source.lower() and re.search(_POOL_NAME, source)  # the quick test first
+            if not (has_pool or "deform_conv_forward" in source):
                 continue
             uses = self._uses(path)
             if uses is None:

@@ -4,6 +4,7 @@ Every dotted name starts with its import, as in `cv2.imread`.
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from torchmend.knowledge.history import moves, signatures
 from torchmend.knowledge.history.life import Life, Timeline
@@ -28,6 +29,8 @@ class History:
         self._store = Store(packed)
         self._walker = Walker(self._store, never_has, forwards)
         self._timeline = Timeline(self._store.read, by_series=name == PYTHON)
+        self._find = cache(self._walker.find)
+        self._signatures = cache(lambda dotted: signatures.signatures(self._walker, self._find(dotted)))
 
     @property
     def releases(self) -> tuple[Release, ...]:
@@ -46,18 +49,18 @@ class History:
 
     def life(self, dotted: str) -> Life | None:
         """Of a module, name, method or attribute, or None if no release shows it. Then ask `is_open`."""
-        found = self._walker.find(dotted)
+        found = self._find(dotted)
         return Life(self._timeline, found.present, found.unknown) if found.present else None
 
     def presence(self, dotted: str) -> Life:
         """As `life`, but empty if no release shows it."""
-        found = self._walker.find(dotted)
+        found = self._find(dotted)
         return Life(self._timeline, found.present, found.unknown)
 
     def module_life(self, dotted: str) -> Life | None:
         """Where it is a file or a folder, as `import a.b` needs, and not just a name in its parent."""
         mask = self._store.exists(dotted)
-        found = self._walker.find(dotted)
+        found = self._find(dotted)
         return Life(self._timeline, mask, (found.present | found.unknown) & ~mask) if mask else None
 
     def is_open(self, dotted: str, version: str | None = None) -> bool:
@@ -81,14 +84,13 @@ class History:
 
         It serves for a name with no life too.
         """
-        found = self._walker.find(dotted)
+        found = self._find(dotted)
         where = self._store.everywhere if version is None else self._timeline.around(version)
         return not where or bool((found.present | found.unknown) & where)
 
-    def parameters(self, dotted: str) -> dict[str, Parameter]:
+    def parameters(self, dotted: str, only: str | None = None) -> dict[str, Parameter]:
         """Every parameter that a function, method or class's constructor has had, without `self`."""
-        found = self._walker.find(dotted)
-        return signatures.parameters(self._timeline, found, signatures.signatures(self._walker, found))
+        return signatures.parameters(self._timeline, self._find(dotted), self._signatures(dotted), only)
 
     def signature(self, dotted: str, version: str) -> Signature | None:
         around = self._timeline.around(version)
@@ -102,9 +104,9 @@ class History:
 
         With `whole` the call has no `*` or `**`, so it also fails where it leaves out a required parameter.
         """
-        found = self._walker.find(dotted)
+        found = self._find(dotted)
         accepted = refused = 0
-        for signature, mask in signatures.signatures(self._walker, found).items():
+        for signature, mask in self._signatures(dotted).items():
             too_many = positional > len(signature.positional) and not signature.more_positional
             strange = not signature.keywords.issuperset(keywords)
             lacking = whole and bool(signature.required - {*signature.positional[:positional], *keywords})
@@ -121,12 +123,10 @@ class History:
         """
         return moves.moves(self._walker, self._timeline, dotted)
 
-    def renames(self, dotted: str) -> dict[str, Move]:
-        """The successor of each parameter that went, where there is one."""
-        known = signatures.signatures(self._walker, self._walker.find(dotted))
-        lives = self.parameters(dotted)
-        found = moves.renames(known, self._store.everywhere)
-        return {old: Move(new, lives[new].life, plain) for old, new, plain in found}
+    def renamed(self, dotted: str, parameter: str) -> Move | None:
+        """The successor of a parameter that went, if there is one."""
+        found = moves.renamed(self._signatures(dotted), self._store.everywhere, parameter)
+        return found and Move(found[0], self.parameters(dotted, found[0])[found[0]].life, found[1])
 
     def named(self, ending: str) -> list[str]:
         """The dotted names that end in `Class`, `Class.method`, `function` or `method`, public and short ones
@@ -138,14 +138,14 @@ class History:
         homes = [home for home in self._store.homes(name) if not (dot and ":" in home)]
         found = [f"{home.replace(':', '.')}.{ending}" for home in homes]
         if rest:
-            found = [dotted for dotted in found if self._walker.find(dotted).present]
+            found = [dotted for dotted in found if self._find(dotted).present]
         return sorted(
             found, key=lambda dotted: ("._" in dotted.removesuffix(ending), dotted.count("."), dotted)
         )
 
     def definitions(self, dotted: str) -> list[str]:
         """Where it is defined, newest first. Two names of one thing share a definition."""
-        things = self._walker.find(dotted).things
+        things = self._find(dotted).things
         return list(dict.fromkeys(t.dotted for t in sorted(things, key=things.__getitem__, reverse=True)))
 
     def members(self, dotted: str, version: str | None = None) -> list[str]:

@@ -1,9 +1,7 @@
 """Where a name went, and what a parameter is called now."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
 from operator import or_
 
 from torchmend.knowledge.history.life import Life, Timeline
@@ -130,28 +128,26 @@ def _parts(walker: Walker, thing: Thing, release: int) -> set[str]:
     return parts
 
 
-def renames(known: dict[Signature, int], newest: int) -> Iterator[tuple[str, str, bool]]:
-    """Each parameter that went, with its successor and whether that is plain."""
+def renamed(known: dict[Signature, int], newest: int, name: str) -> tuple[str, bool] | None:
+    """The successor of a parameter that went, and whether that is plain."""
     in_order = [
         next((s for s, mask in known.items() if mask >> n & 1), None) for n in range(newest.bit_length())
     ]
     steps = list(dict.fromkeys(filter(None, reversed(in_order))))[::-1]
-    for at, (old, new) in enumerate(pairwise(steps)):
-        for name in sorted(old.keywords - new.keywords - steps[-1].keywords):
-            first = next(s for s in steps if name in s.keywords)
-            younger = sorted(new.keywords - first.keywords)
-            best = max(younger, key=lambda other: _resemblance(name, other), default="")
-            # While both names stood, the old one's default only marked that it was not given.
-            alone = next((s for s in steps[at::-1] if best not in s.keywords), old)
-            successor = _in_place_of(name, old, new)
-            if successor:
-                yield (
-                    name,
-                    successor,
-                    _resemblance(name, successor) >= _ALIKE and _same_default(name, old, successor, new),
-                )
-            elif best and _resemblance(name, best) >= 0.75:
-                yield name, best, _abbreviates(name, best) and _same_default(name, alone, best, new)
+    having = [at for at, signature in enumerate(steps) if name in signature.keywords]
+    if not having or having[-1] == len(steps) - 1:
+        return None
+    at = having[-1]
+    old, new = steps[at : at + 2]
+    if successor := _in_place_of(name, old, new):
+        return successor, _resemblance(name, successor) >= _ALIKE and _same_default(name, old, successor, new)
+    younger = sorted(new.keywords - steps[having[0]].keywords)
+    best = max(younger, key=lambda other: _resemblance(name, other), default="")
+    if not best or _resemblance(name, best) < 0.75:
+        return None
+    # While both names stood, the old one's default only marked that it was not given.
+    alone = next((s for s in steps[at::-1] if best not in s.keywords), old)
+    return best, _abbreviates(name, best) and _same_default(name, alone, best, new)
 
 
 def _same_default(name: str, old: Signature, successor: str, new: Signature) -> bool:

@@ -10,6 +10,7 @@ it forwards with a warning.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from torchmend.knowledge.history.life import Life, Timeline
 from torchmend.knowledge.history.store import BASES, DECORATORS, FIELDS, WRAPS
@@ -46,6 +47,7 @@ class Signature:
     defaults: tuple[tuple[str, str], ...] = ()
 
 
+@cache
 def parsed(listed: str) -> Signature:
     positional, keywords, required, by_position = list[str](), set[str](), set[str](), True
     words, defaults = listed.split(","), list[tuple[str, str]]()
@@ -178,6 +180,7 @@ def _fields(walker: Walker, scope: str, mask: int, depth: int) -> list[tuple[tup
     return parts
 
 
+@cache
 def _from_fields(fields: tuple[str, ...]) -> Signature:
     """A field is marked `*` if it is keyword-only, and `-` if the constructor does not take it."""
     latest = {word.lstrip("*-").partition("=")[0]: word for word in fields}
@@ -187,7 +190,9 @@ def _from_fields(fields: tuple[str, ...]) -> Signature:
     return replace(parsed(",".join([*ordinary, "*", *named])), decorated="**" in fields)
 
 
-def parameters(timeline: Timeline, found: Found, known: dict[Signature, int]) -> dict[str, Parameter]:
+def parameters(
+    timeline: Timeline, found: Found, known: dict[Signature, int], only: str | None
+) -> dict[str, Parameter]:
     def where(name: str) -> Parameter:
         keyword = required = positional = any_keyword = any_position = decorated = 0
         for signature, mask in known.items():
@@ -206,4 +211,4 @@ def parameters(timeline: Timeline, found: Found, known: dict[Signature, int]) ->
 
     newest_first = sorted(known, key=known.__getitem__, reverse=True)
     names = [name for one in newest_first for name in (*one.positional, *sorted(one.keywords))]
-    return {name: where(name) for name in dict.fromkeys(names)}
+    return {name: where(name) for name in dict.fromkeys(names) if only in (None, name)}

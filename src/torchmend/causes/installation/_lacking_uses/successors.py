@@ -72,7 +72,7 @@ def _has_plain(moves: list[Move], name: str, fault: Fault) -> bool:
 def _renamed(fault: Fault) -> Iterator[Successor]:
     """A successor with another default probably takes other values too, so the old value cannot stay."""
     known, version, (_, name, old, life) = fault.installed.known, fault.installed.judged_as, fault.need
-    move = known.renames(name).get(old)
+    move = known.renamed(name, old)
     is_free = move and fault.use.passed and move.to not in fault.use.passed.keywords
     if not (move and is_free and move.life and move.life.has(version)):
         return

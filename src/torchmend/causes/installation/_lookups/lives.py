@@ -133,9 +133,8 @@ def _narrowed(library: History, life: Life, lookup: Lookup) -> Life:
 def _of_call(lookup: Lookup, subject: Subject) -> Trail | None:
     library, owner = subject.library, subject.owner
     short = _short(owner)
-    parameters = library.parameters(owner)
     if lookup.kind == "keyword":
-        found = parameters.get(lookup.name)
+        found = library.parameters(owner, lookup.name).get(lookup.name)
         return Trail(subject, f"{short}({lookup.name}=...)", found.life) if found else None
     for version in reversed(library.read):  # The message shows the signature of the release that failed.
         if not (signature := library.signature(owner, version)):

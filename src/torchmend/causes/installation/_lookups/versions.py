@@ -100,7 +100,7 @@ def _successor(lookup: Lookup, trail: Trail) -> tuple[str, bool]:
     """What to write in its place, and whether that is the very same thing."""
     library = trail.subject.library
     if lookup.kind == "keyword":
-        move = library.renames(trail.subject.owner).get(lookup.name)
+        move = library.renamed(trail.subject.owner, lookup.name)
         return (f"{move.to}=", move.plain) if move else ("", False)
     inside = lookup.wanted if lookup.kind == "module" else []
     for dotted in filter(None, (*inside[:1] * (len(inside) == 1), trail.dotted, *inside)):

@@ -24,7 +24,7 @@ _Finder = Callable[[Module, Surroundings], Iterator[Found]]
 
 
 class Idiom(NamedTuple):
-    hint: str  # a regular expression; a file without a match is not parsed
+    hint: str  # a regular expression; a file without a match is not parsed. A literal start is quickest.
     find: _Finder
 
 
@@ -126,7 +126,7 @@ def _async(file: Module, around: Surroundings) -> Iterator[Found]:
 
 IDIOMS: dict[str, Idiom] = {
     "local_rank": Idiom("--local_rank", _local_rank),
-    "load": Idiom(r"torch\.load\(|th\.load\(|import load\b", _load),
+    "load": Idiom(r"load(?:\((?<=h\.load\()|\b(?<=import load))", _load),
     "first_element": Idiom(r"\.data\[0\]", losses.first_element),
     "subtracted_mask": Idiom("torch", lambda file, _: masks.subtracted_mask(file)),
     "byte_mask": Idiom("masked_", masks.byte_mask),
@@ -136,13 +136,13 @@ IDIOMS: dict[str, Idiom] = {
     "stft": Idiom(r"stft\(", lambda file, _: spectra.stft(file)),
     "called_fft": Idiom(r"\.fft\(", lambda file, _: spectra.called_fft(file)),
     "verbose": Idiom("lr_scheduler", _verbose),
-    "sampler_source": Idiom(r"\bSampler[\[)]", _sampler_source),
+    "sampler_source": Idiom(r"Sampler(?<!\wSampler)[\[)]", _sampler_source),
     "window_title": Idiom("set_window_title", pictures.window_title),
     "resample": Idiom("resample|fillcolor", lambda file, _: pictures.resample(file)),
     "version_as_float": Idiom(r"__version__\[:3\]", lambda file, _: pictures.version_as_float(file)),
     "text_size": Idiom(r"\.(?:get|text)size\(", pictures.text_size),
     "async": Idiom(r"async\s*=", _async),
-    "tostring": Idiom(r"(?:to|from)string\(", arrays.tostring),
+    "tostring": Idiom(r"string\(", arrays.tostring),
     "ptp": Idiom(r"\.ptp\(", arrays.ptp),
     "no_copy": Idiom(r"copy\s*=\s*False", lambda file, _: arrays.no_copy(file)),
     "cython_int": Idiom(r"\.int_t\b", lambda file, _: arrays.cython_int(file)),

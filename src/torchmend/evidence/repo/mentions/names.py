@@ -36,9 +36,9 @@ _EXPORTS = {"torchvision.models.utils": "load_state_dict_from_url"}
 _BUILTINS = re.compile(r"\b(str|bytes|float)\b")
 _CHAIN = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)+")
 
-_IMPORT = re.compile(r"(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]{0,5000}\)|(?:\\\n|[^\n])*)")
+_IMPORT = re.compile(r"(?:from[ \t]+([\w.]+)[ \t]+import|import)[ \t]*(\([^)]{0,5000}\)|(?:\\\n|[^\n])*)")
 _ALIAS = re.compile(r"\b(\w+)\s+as\s+(\w+)")
-_LAST_WORD = re.compile(r"\w+\Z")
+_LAST_WORD = re.compile(r"\b\w+\Z")
 _DECLARES = re.compile(r"[ \t]+(?!(?:if|else|for|in|is|and|or|not)\b)\w|\s*,\s*ndim\b")
 
 
