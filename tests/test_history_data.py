@@ -59,6 +59,8 @@ def test_a_known_removal_lies_where_it_did(dotted, has, lacks):
         ("numpy.float32", "1.19.5"),
         ("timm.models.resnet50", "0.4.12"),
         ("timm.models.vit_base_patch16_224", "1.0.32"),
+        ("numpy.core.allclose", "2.4.6"),
+        ("pytorch_lightning.plugins.precision.precision_plugin.GradClipAlgorithmType", "2.6.6"),
         ("pydantic.validate_arguments", "2.14.4"),
         ("timm.models.nest.jx_nest_small", "1.0.32"),
         ("scipy.signal.gaussian", "1.11.4"),
