@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from packaging.version import Version
 
@@ -48,7 +50,7 @@ class Ledger:
     def differing(self, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
         """The pairs of releases between which a public module, class or function came or went."""
         lives = {
-            _union(mask for fact, mask in masks.items())
+            reduce(or_, masks.values())
             for scope, facts in self.scopes().items()
             if ":" not in scope and "._" not in scope
             for name, masks in facts.items()
@@ -76,13 +78,6 @@ class Ledger:
             if kept:
                 scopes[scope] = kept
         return pack(read, releases, scopes, _homes(scopes))
-
-
-def _union(masks: Iterable[int]) -> int:
-    whole = 0
-    for mask in masks:
-        whole |= mask
-    return whole
 
 
 def _homes(scopes: dict[str, Facts]) -> dict[str, set[str]]:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from rehearsal_kit import CARD, clean_environment, free_port, launcher, rehearse, rehearse_text
 
-from torchmend.knowledge.cuda.card_memory import sizes_of
+from torchmend.knowledge.cuda.card_memory import capacities_of
 
 pytest.importorskip("torch")
 
@@ -137,7 +137,7 @@ def test_code_that_did_not_run_is_no_pass(cli, tmp_path, monkeypatch, code, opti
     ],
 )
 def test_a_cards_memory_follows_its_name(name, sizes):
-    assert sizes_of(name) == sizes
+    assert [one.advertised for one in capacities_of(name)] == sizes
 
 
 @pytest.mark.live

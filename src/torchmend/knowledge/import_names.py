@@ -86,11 +86,6 @@ def supplier_of(dotted: str) -> Supplier | None:
     return _by_import().get(dotted)
 
 
-def suppliers_under(namespace: str) -> tuple[Supplier, ...]:
-    """Those that share a namespace, since Python reports `google` when `google.protobuf` is missing."""
-    return tuple(one for one in all_suppliers() if any(m.startswith(f"{namespace}.") for m in one.imports))
-
-
 @cache
 def listed_imports() -> frozenset[str]:
     """Every import in the table, with the namespaces that they lie in."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
-from torchmend.knowledge.history import History, Life, history, library_of
-from torchmend.model.usage import Passed, Usage, Use, surest_first
+from torchmend.knowledge.history import History, Life, history_of, library_of
+from torchmend.model.usage import Passed, Use, surest_first
 
 # keyword: the call passes it. required: the call leaves it out. positional: the call passes so many.
 Kind = Literal["name", "keyword", "required", "positional"]
@@ -36,12 +36,6 @@ class Needed(NamedTuple):
     life: Life
     bounds: tuple[tuple[Need, Use], ...]  # Each of these rules out some release.
     unmet: tuple[tuple[Need, Use], ...]  # No release has one of these together with the bounds.
-
-
-@cache
-def history_of(dotted: str) -> History | None:
-    library = library_of(dotted)
-    return history(library) if library else None
 
 
 def is_method(known: History, name: str) -> bool:
@@ -127,9 +121,3 @@ def by_library(uses: Iterable[Use]) -> dict[History, Sequence[Use]]:
         if known := history_of(use.name):
             found[known].append(use)
     return dict(found)
-
-
-def spans_needed(usage: Usage) -> dict[str, Needed]:
-    """By the name of each library that has a history, and that a main entry point comes to."""
-    certain = by_library(use for use in usage.uses if use.is_certain)
-    return {known.name: needed(known, uses) for known, uses in certain.items()}

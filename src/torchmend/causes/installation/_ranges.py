@@ -8,9 +8,8 @@ from packaging.version import Version
 
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.history import History, Life, Release, Span
+from torchmend.knowledge.history.releases import platform_of
 from torchmend.model.facts import Facts
-
-_PLATFORMS = {"windows": "windows-x86_64", "macos": "macos-arm64"}
 
 
 def requirements_of(release: Release) -> Iterator[Requirement]:
@@ -24,7 +23,7 @@ def requirements_of(release: Release) -> Iterator[Requirement]:
 
 
 def _installs(release: Release, facts: Facts) -> bool:
-    platform = _PLATFORMS.get(facts.system or "", f"linux-{facts.machine or 'x86_64'}")
+    platform = platform_of(facts)
     if facts.python and not release.has_wheel(facts.python, platform):
         return False
     on_torch = (one.specifier for one in requirements_of(release) if one.name == "torch")

@@ -138,11 +138,6 @@ def capacities_of(name: str) -> list[Capacity]:
     return sorted(best.values())
 
 
-def sizes_of(name: str) -> list[float]:
-    """The advertised sizes, in GB."""
-    return [one.advertised for one in capacities_of(name)]
-
-
 def capacity_of_probed(card: Card) -> int | None:
     """The bytes that torch sees on a GPU that the driver has described. None if it did not give the size.
 

@@ -5,7 +5,6 @@ releases.
 one library at a time.
 """
 
-import re
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from torchmend.knowledge.history.moves import Move
 from torchmend.knowledge.history.releases import Release
 from torchmend.knowledge.history.sieve import may_hold
 from torchmend.knowledge.history.signatures import Parameter, Signature
+from torchmend.knowledge.import_names import normalised
 
 __all__ = ["PYTHON", "History", "Life", "Move", "Parameter", "Release", "Signature", "Span"]
 
@@ -84,8 +84,14 @@ def _sieves() -> dict[str, bytes]:
 
 def history(distribution: str) -> History | None:
     """By any spelling of its name, or that of a twin such as `opencv-python-headless`."""
-    wanted = re.sub(r"[-_.]+", "-", distribution).lower()
+    wanted = normalised(distribution)
     return next((_load(name) for name, entry in _index().items() if wanted in (name, *entry.aliases)), None)
+
+
+def history_of(dotted: str) -> History | None:
+    """That of the library which supplies an import."""
+    library = library_of(dotted)
+    return _load(library) if library else None
 
 
 @cache

@@ -7,9 +7,7 @@ from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
 
-
-def series(version: str) -> str:
-    return ".".join([*version.split("."), "0"][:2])
+from torchmend.model.versions import major_minor
 
 
 class Timeline:
@@ -29,7 +27,7 @@ class Timeline:
         except InvalidVersion:
             return 0
         if self._by_series:
-            wanted = Version(series(wanted.base_version))
+            wanted = Version(major_minor(wanted.base_version))
         at = bisect_left(self._versions, wanted)
         if at < len(self.read) and self._versions[at] == wanted:
             return 1 << at
@@ -50,25 +48,27 @@ class Span:
 
     @property
     def first_series(self) -> str:
-        return series(self.first)
+        return major_minor(self.first)
 
     @property
     def last_series(self) -> str:
-        return series(self.last)
+        return major_minor(self.last)
 
     @property
     def lower(self) -> str:
         """Such as `>=0.9`, or nothing if it is as old as the tables."""
         if self.before is None:
             return ""
-        return f">={self.first if series(self.before) == self.first_series else self.first_series}"
+        return f">={self.first if major_minor(self.before) == self.first_series else self.first_series}"
 
     @property
     def upper(self) -> str:
         """Such as `<0.26`, or nothing if the newest release is in it."""
         if self.after is None:
             return ""
-        return f"<={self.last}" if series(self.after) == self.last_series else f"<{series(self.after)}"
+        return (
+            f"<={self.last}" if major_minor(self.after) == self.last_series else f"<{major_minor(self.after)}"
+        )
 
     @property
     def requirement(self) -> str:

@@ -5,7 +5,15 @@ import re
 
 import msgspec
 
+from torchmend.model.facts import Facts
+
 _NUMPY_2 = datetime.date(2024, 4, 1)  # its first candidate
+_PLATFORMS = {"windows": "windows-x86_64", "macos": "macos-arm64"}
+
+
+def platform_of(facts: Facts) -> str:
+    """As `Release.wheels` names it. What is unknown is taken for Linux on x86-64."""
+    return _PLATFORMS.get(facts.system or "", f"linux-{facts.machine or 'x86_64'}")
 
 
 class Release(msgspec.Struct, frozen=True, array_like=True):

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from torchmend.causes.installation._lacking_uses.faults import Fault
-from torchmend.knowledge.history import Move, history, library_of
+from torchmend.knowledge.history import Move, history_of
 from torchmend.knowledge.import_names import is_standard, supplier_of
 from torchmend.knowledge.needs import is_method
 from torchmend.model.findings import Location
@@ -36,7 +36,7 @@ def _is_there(move: Move, rest: str, fault: Fault) -> bool:
     known, version = fault.installed.known, fault.installed.judged_as
     if move.life:
         return bool(move.life.has(version)) and known.may_have(move.to + rest, version)
-    other = history(library_of(move.to) or "")
+    other = history_of(move.to)
     is_had = is_standard(move.to, None) or supplier_of(move.to) is not None
     return is_had and (other is None or other.may_have(move.to + rest, other.read[-1]))
 
@@ -47,7 +47,7 @@ def _moved(fault: Fault) -> Iterator[Successor]:
     for count in range(fault.need.name.count(".") + 1, len(parts) + 1):
         old, rest = ".".join(parts[:count]), "".join(f".{part}" for part in parts[count:])
         for move in (one for one in known.moves(old) if _is_there(one, rest, fault)):
-            other = history(library_of(move.to) or "")
+            other = history_of(move.to)
             is_module = bool(other.module_life(move.to)) if other else "." not in move.to
             if len(old) <= len(fault.use.module) and move.life and not is_module:
                 continue

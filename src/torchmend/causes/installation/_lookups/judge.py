@@ -43,9 +43,8 @@ def _was_dealt_with(case: Case, traceback: Traceback) -> bool:
 def _is_failure(case: Case, hit: Hit) -> bool:
     if hit.warned:
         return False
-    if not (
-        traceback := hit.traceback
-    ):  # `python -m` and applications print none, and people paste bare words
+    if not (traceback := hit.traceback):
+        # `python -m` and applications print no traceback, and people paste the bare words.
         is_bare = re.search(
             r"(?i)^\W*(?:no module named|cannot import name|module) \S+( \S+){0,4}$", hit.quote
         )

@@ -34,13 +34,8 @@ class Trail(NamedTuple):
     dotted: str = ""  # the name itself, if it is not a parameter
 
 
-def library_for(dotted: str) -> History | None:
-    name = history.library_of(dotted)
-    return history.history(name) if name else None
-
-
 def ever_had(dotted: str) -> bool:
-    library = library_for(dotted)
+    library = history.history_of(dotted)
     return bool(library and library.life(dotted))
 
 
@@ -67,7 +62,7 @@ def _homes(library: History, ending: str) -> list[str]:
 
 def _calls_its_own(lookup: Lookup, ending: str) -> list[str]:
     """The library of the failing line, if the line calls a bare name that this library defines."""
-    library = library_for(package_of(lookup.caller)) if lookup.caller else None
+    library = history.history_of(package_of(lookup.caller)) if lookup.caller else None
     is_bare = ending.partition(".")[0] in chains_in(lookup.code, r"\(")
     return [library.name] if library and is_bare and library.named(ending) else []
 
@@ -76,7 +71,7 @@ def subjects(lookup: Lookup) -> Iterator[Subject]:
     """The surest first."""
     if lookup.kind in ("module", "name", "model"):
         owner = lookup.owner or lookup.name.rpartition(".")[0]
-        if library := library_for(lookup.dotted if lookup.kind != "model" else owner):
+        if library := history.history_of(lookup.dotted if lookup.kind != "model" else owner):
             yield Subject(library, owner, is_named=True)
         return
     if _BUILT_IN.fullmatch(lookup.owner):
@@ -86,7 +81,7 @@ def subjects(lookup: Lookup) -> Iterator[Subject]:
         last = ending.rpartition(".")[2]
         chains = (one for one in lookup.chains if one.endswith(f".{last}"))
         for dotted in (*[ending] * (ending[0].islower() and "." in ending), *chains):
-            if (library := library_for(dotted)) and library.life(dotted):
+            if (library := history.history_of(dotted)) and library.life(dotted):
                 yield Subject(library, dotted, is_named=True)
                 return
         others = [one for one in history.libraries_naming(ending.partition(".")[0]) if one not in in_sight]

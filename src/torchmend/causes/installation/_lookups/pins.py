@@ -12,12 +12,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from torchmend.knowledge import history
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.history import History, Release
+from torchmend.knowledge.history.releases import platform_of
 from torchmend.knowledge.import_names import normalised, supplier_named
 from torchmend.model.facts import Facts, Trust
 from torchmend.model.findings import Frame, Help
 from torchmend.model.versions import major_minor, numbers
 
-_PLATFORMS = {"windows": "windows-x86_64", "macos": "macos-arm64"}
 _OF_ITS_TIME = timedelta(days=365)
 
 
@@ -80,7 +80,7 @@ def installable(
     python = python or facts.python
     if not python or len(numbers(python)) < 2:
         return list(releases)
-    platform = _PLATFORMS.get(facts.system or "", f"linux-{facts.machine or 'x86_64'}")
+    platform = platform_of(facts)
     return [
         one
         for one in releases

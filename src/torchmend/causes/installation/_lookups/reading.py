@@ -1,7 +1,7 @@
 """Reads what Python looked for and did not find, from its message and from the failing line.
 
-The messages have changed. Before 3.7 a failed import names no module, before 3.10 a failed call names no
-class, and from 3.10 there may be a suggestion. What a message leaves out is taken from the line of code.
+The messages have changed. Before 3.7 a failed import names no module, and before 3.10 a failed call names no
+class. What a message leaves out is taken from the line of code.
 """
 
 import re
@@ -34,7 +34,6 @@ class Lookup(NamedTuple):
     file: str = ""  # the owner's, if the message gives it
     is_circular: bool = False  # the owner was still being imported
     is_plain_file: bool = False  # the parent of the `module` was found, but is no package
-    suggestion: str = ""
     given: int = 0  # positional arguments
     most: int = 0  # that the function takes
     resolved: tuple[str, ...] = ()  # the libraries' names on the failing line, by the repository's imports
@@ -189,8 +188,7 @@ _FORMS: tuple[tuple[str, Callable[[re.Match[str], Lookup], Lookup]], ...] = (
 def _unbound(words: str, blank: Lookup) -> Iterator[Lookup]:
     """A decorator, such as scikit-learn's, checks the arguments with `inspect`, which names no function."""
     at = next((n for n, one in enumerate(blank.frames) if ".bind(" in one.code), 0)
-    module = package_of(blank.frames[at]) if at else ""
-    if not (library := history.history(history.library_of(module) or "") if module else None):
+    if not at or not (library := history.history_of(package_of(blank.frames[at]))):
         return
     frames = (*blank.frames[:at], replace(blank.frames[at], code="func(*args, **kwargs)"))
     key = re.search(rf"unexpected keyword argument {_NAME}", words)
@@ -224,8 +222,7 @@ def _unworded(words: str, blank: Lookup) -> Iterator[Lookup]:
 def read(words: str, frames: Sequence[Frame]) -> Lookup | None:
     """`words` is the message, as one line. Of several messages in it, the first counts."""
     words = re.sub('["`\u2018\u2019\u201c\u201d]', "'", words)
-    suggested = re.search(r"Did you mean:? '([\w.]+)'\?", words)
-    blank = Lookup("module", "", (), tuple(frames), suggestion=suggested[1] if suggested else "")
+    blank = Lookup("module", "", (), tuple(frames))
     found = [(match, reader) for form, reader in _FORMS if (match := re.search(form, words, re.ASCII))]
     if not found:
         return next(_unworded(words, blank), None) if frames else None

@@ -64,9 +64,10 @@ def _failing(trail: Trail, facts: Facts) -> list[str]:
     ]
     # The source may leave the newest in doubt. They are still likelier than one that is years older.
     sure = [version for version in lacking if trail.works.has(version) is False]
-    days = [pins.date_of(library, versions[-1]) for versions in (sure, lacking) if sure]
-    is_stale = len(days) == 2 and days[0] and days[1] and days[1] - days[0] > _STALE
-    return lacking if is_stale else sure or lacking
+    if not sure:
+        return lacking
+    then, now = pins.date_of(library, sure[-1]), pins.date_of(library, lacking[-1])
+    return lacking if then and now and now - then > _STALE else sure
 
 
 def _headline(lookup: Lookup, trail: Trail, span: Span, is_too_new: bool) -> Text:
@@ -283,7 +284,7 @@ def dated(case: Case, lookup: Lookup) -> Verdict | None:
 
 def cap_for(case: Case, lookup: Lookup) -> str:
     """The bound for a missing package, if its newest release lacks what the line takes from it."""
-    library = lives.library_for(lookup.wanted[0]) if lookup.wanted else None
+    library = history.history_of(lookup.wanted[0]) if lookup.wanted else None
     known = filter(None, (library.life(one) for one in lookup.wanted)) if library else ()
     spans = [life.ranges[-1] for life in known if not life.is_current]
     return min(spans, key=lambda span: numbers(span.last)).upper if spans else ""

@@ -52,9 +52,8 @@ def _heard(source: Source, machine: Machine, finder: Finder) -> Iterator[Lack]:
 
 
 def _finding(lacks: Sequence[Lack], source: Source, machine: Machine, finder: Finder) -> Finding:
-    from torchmend.causes.installation.package_missing.installing import (
-        Installing,
-    )  # It loads release tables.
+    # It loads the tables of releases, which most checks do not need.
+    from torchmend.causes.installation.package_missing.installing import Installing
 
     installing, is_required = Installing(source, machine, finder), lacks[0].uses[0].is_required
     help_ = list(installing.help(lacks))

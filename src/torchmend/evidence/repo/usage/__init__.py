@@ -23,7 +23,7 @@ _LEADS_TO = {When.ALWAYS: Reach.MAIN, When.GUARDED: Reach.OPTIONAL}
 class _Program:
     def __init__(self, texts: Texts, entries: Entries) -> None:
         self._texts, self._python, self._entries = texts, texts.of_kind("python"), entries
-        self._main, self._other = set(entries.main), set(entries.other)
+        self._main = set(entries.main)
         self.own = Own(texts, entries.main, entries.other)
         self.readings: dict[PurePosixPath, Reading] = {}
         self._reach: dict[PurePosixPath, Reach] = {}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from torchmend.evidence.repo.texts import File
-from torchmend.knowledge.history import history, library_of
+from torchmend.knowledge.history import history_of
 
 _IMPORT = re.compile(r"(?m)^(?:from +(\S+) +)?import +([\w., ]+)")
 _DEFINED = re.compile(r"(?m)^(?:(?:def|class) +(\w+)|(\w+) *=)")
@@ -30,5 +30,5 @@ def own_module_rebinds(files: Iterable[File], word: str, meaning: str) -> bool:
 @lru_cache(maxsize=1024)
 def library_rebinds(module: str, word: str, meaning: str) -> bool:
     """A library without a history is taken to leave the word alone."""
-    known = history(library_of(module) or "")
+    known = history_of(module)
     return known is not None and meaning != f"{module}.{word}" and known.life(f"{module}.{word}") is not None
