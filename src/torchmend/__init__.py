@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torchmend.commands.explain import explain, explain_files
     from torchmend.commands.fix import fix, undo
     from torchmend.commands.labels import labels
+    from torchmend.commands.mend import mend
     from torchmend.commands.plan import plan
     from torchmend.commands.rehearse import rehearse
     from torchmend.model.errors import InputError
@@ -27,6 +28,7 @@ __all__ = [
     "explain_files",
     "fix",
     "labels",
+    "mend",
     "plan",
     "rehearse",
     "snapshot",
@@ -42,6 +44,7 @@ _HOMES = {
     "labels": "commands.labels",
     "fix": "commands.fix",
     "undo": "commands.fix",
+    "mend": "commands.mend",
     "plan": "commands.plan",
     "rehearse": "commands.rehearse",
     "InputError": "model.errors",

@@ -21,6 +21,7 @@ from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
 
 _COMMANDS = (
+    "mend",
     "explain",
     "check",
     "labels",
@@ -87,6 +88,7 @@ class _Commands(Command, click.Group):
     help=Text("Find out why a PyTorch run failed on a GPU, and how to mend it."),
     epilog=Text("Exit status: 0 no error found, 1 an error found, 2 torchmend could not do its job."),
     examples=(
+        'torchmend mend . --gpu "RTX 5090" --create env -- python train.py',
         "torchmend explain train.log",
         'torchmend check . --gpu "RTX 3090"',
         "torchmend explain --help",

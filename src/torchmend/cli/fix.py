@@ -19,7 +19,7 @@ from torchmend.report import fix as rendering
 from torchmend.report.as_text import next_lines
 
 
-def _undo(repo: str, output_format: str, language: str) -> int:
+def show_undo(repo: str, output_format: str, language: str) -> int:
     report, say = undo(repo), speaker(language)
     if output_format == "json":
         output.write_json(as_json.data(report, say))
@@ -47,15 +47,9 @@ def _undo(repo: str, output_format: str, language: str) -> int:
     ),
 )
 @click.argument("repo", default=".", metavar="[REPO]")
-@click.option("--apply", is_flag=True, help=Text("Write the changes, and a record that undoes them."))
-@click.option(
-    "--undo", "undoing", is_flag=True, help=Text("Take back the latest --apply, also an interrupted one.")
-)
-@click.option(
-    "--unsafe",
-    is_flag=True,
-    help=Text("Also make changes that can alter results, the batch size or what gets unpickled."),
-)
+@options.apply
+@options.undo
+@options.unsafe
 @click.option(
     "--portable",
     is_flag=True,
@@ -91,7 +85,7 @@ def command(
     if undoing and apply:
         raise InputError(Text("--undo cannot go with --apply"))
     if undoing:
-        return _undo(repo, output_format, language)
+        return show_undo(repo, output_format, language)
     if portable:
         report = fix_portable(repo, apply=apply, ignore=ignore)
     else:
@@ -109,7 +103,7 @@ def command(
     else:
         # Standard output holds the diff alone, so that it can be saved and applied.
         if not apply:
-            shown = "".join(f"{line}\n" for line in rendering.diff_lines(report))
+            shown = "".join(f"{line}\n" for line in rendering.diff_lines(report.diff))
             output.write(shown if sys.stdout.isatty() else report.diff)
         for line in rendering.text_lines(report, say, terminal):
             click.echo(line, err=True)

@@ -17,6 +17,7 @@ from torchmend.model.text import Text
 if TYPE_CHECKING:
     from torchmend.evidence.repo.walk import Tree
     from torchmend.model.edits import FixReport
+    from torchmend.model.mend import MendReport
     from torchmend.model.plan import Impasse, PlanReport
 
 
@@ -108,7 +109,7 @@ def guided(report: R) -> R:
     typed = Typed()
     options = tuple((name, tuple(typed.carried(name, report.facts))) for name in ("check", "plan", "fix"))
     report = written_for(report, replace(report.terminal, repo=typed.folder, options=options))
-    if report.failed:
+    if report.failed and report.findings:
         return replace(report, next=report.next or next(filter(None, _after_error(typed, report)), None))
     if typed.name == "check" and typed.repo:
         return replace(report, next=_after_check(typed, report))
@@ -144,6 +145,27 @@ def after_plan(report: PlanReport) -> Help | None:
         text = Text("print the edits that this torch needs") if report.created else text
         return Check(text, line("fix", *words, "--torch", f"{plan.torch}+{plan.variant}"))
     return None if report.created else Help(Text("after installing, confirm it"), line("check", *words))
+
+
+def after_mend(report: MendReport) -> Help | None:
+    typed = Typed()
+
+    def again(*more: str) -> str:
+        return (
+            f"{typed.again(*more, without='report_file')} -- {shell.local_command(*typed.values['command'])}"
+        )
+
+    if report.ways_on and not typed.values["unsafe"]:
+        return Check(Text("if you accept that, let it go on"), again("--unsafe"))
+    if report.outcome == "needs-data":
+        return Check(Text("put the data there, or name its place in the command, and go on"), again())
+    if report.outcome == "runs" and report.is_pending:
+        return Check(Text("if the changes look right, write them"), again("--apply"))
+    if report.outcome == "runs" and report.is_applied:
+        return Check(
+            Text("start the real run; this would take the changes back"), line("mend", typed.folder, "--undo")
+        )
+    return None
 
 
 def after_fix(report: FixReport) -> Help | None:

@@ -26,6 +26,20 @@ gpu = click.option(
 driver = click.option("--driver", metavar="VERSION", help=Text("The NVIDIA driver, such as 535.104."))
 python_version = click.option("--python-version", metavar="X.Y", help=Text("The Python version."))
 torch = click.option("--torch", metavar="VERSION", help=Text("The torch build, such as 2.1.0+cu118."))
+torch_series = click.option("--torch", metavar="X.Y[.Z]", help=Text("Only this series or release of torch."))
+mirror = click.option("--mirror", metavar="URL", help=Text("Your mirror of PyPI."))
+torch_mirror = click.option(
+    "--torch-mirror", metavar="URL", help=Text("Your mirror of download.pytorch.org/whl.")
+)
+apply = click.option("--apply", is_flag=True, help=Text("Write the changes, and a record that undoes them."))
+undo = click.option(
+    "--undo", "undoing", is_flag=True, help=Text("Take back the latest --apply, also an interrupted one.")
+)
+unsafe = click.option(
+    "--unsafe",
+    is_flag=True,
+    help=Text("Also make changes that can alter results, the batch size or what gets unpickled."),
+)
 repo = click.option("--repo", metavar="DIR", help=Text("The source that the run comes from."))
 ignore = click.option(
     "--ignore", multiple=True, metavar="PATH", help=Text("A part of REPO to leave out. Repeatable.")

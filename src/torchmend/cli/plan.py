@@ -43,14 +43,14 @@ def _announce(words: Sequence[str]) -> None:
 @click.option(
     "--platform", type=click.Choice(PLATFORMS), help=Text("The system to plan for. Default: this one.")
 )
-@click.option("--torch", metavar="X.Y[.Z]", help=Text("Only this series or release of torch."))
+@options.torch_series
 @click.option(
     "--installer",
     type=click.Choice(get_args(Installer)),
     help=Text("Whose commands to use. Default: uv with --create and in its own environments, else pip."),
 )
-@click.option("--mirror", metavar="URL", help=Text("Your mirror of PyPI."))
-@click.option("--torch-mirror", metavar="URL", help=Text("Your mirror of download.pytorch.org/whl."))
+@options.mirror
+@options.torch_mirror
 @options.ignore
 @click.option("--create", metavar="DIR", help=Text("Build the environment in this new folder, and check it."))
 @options.output_format

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from torchmend.cli import machine_options, options, output
+from torchmend.cli import machine_options, options, output, rehearsal_options
 from torchmend.cli.report_file import ReportFile
 from torchmend.i18n.language import speaker
 from torchmend.model.text import Text
@@ -30,24 +30,11 @@ from torchmend.report import rehearsal as rendering
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND")
 @options.gpu
-@click.option(
-    "--gpu-memory", type=float, metavar="GIB", help=Text("Each GPU's memory, in place of the usual.")
-)
-@click.option("--steps", type=int, default=3, metavar="N", help=Text("Optimiser steps to make. Default: 3."))
-@click.option(
-    "--shapes-only", is_flag=True, help=Text("Measure the memory of a model too large for this machine.")
-)
-@click.option(
-    "--timeout", type=float, default=1800, metavar="SECONDS", help=Text("Give up then. Default: 1800.")
-)
+@rehearsal_options.shared
 @click.option("--repo", metavar="DIR", help=Text("Also judge this source, as check does."))
-@click.option(
-    "--unprotected", is_flag=True, help=Text("Do without the sandbox, and let the script change your files.")
-)
 @machine_options.python
 @machine_options.machine
 @options.driver
-@click.option("--report", "report_file", metavar="FILE", help=Text("Also write the JSON report there."))
 @options.output_format
 @options.language
 def command(report_file: str | None, output_format: str, language: str, **arguments: Any) -> int:

@@ -13,10 +13,11 @@ from torchmend.model.errors import InputError
 from torchmend.model.observations import Observations
 
 if TYPE_CHECKING:
+    from torchmend.evidence.repo.texts import Texts
     from torchmend.model.findings import Frame, Report
     from torchmend.model.log import Log
     from torchmend.model.plan import Project
-    from torchmend.model.source import Trace
+    from torchmend.model.source import Source, Trace
 
 
 def _read(text: str, name: str) -> Log | None:
@@ -42,8 +43,10 @@ def with_repository(
     from torchmend.commands.repository import open_repository, read_repository
 
     texts = cache(lambda: open_repository(repo, ignore))
-    source = cache(lambda: read_repository(texts(), silence, command))
+    return with_source(seen, texts, cache(lambda: read_repository(texts(), silence, command)))
 
+
+def with_source(seen: Observations, texts: Callable[[], Texts], source: Callable[[], Source]) -> Observations:
     @cache
     def tracer() -> Callable[[tuple[Frame, ...]], Trace]:
         from torchmend.evidence.repo.frames import Tracer
@@ -54,7 +57,7 @@ def with_repository(
     def project() -> Project:
         from torchmend.evidence.repo.project import read_project
 
-        return read_project(repo, source().ignored)
+        return read_project(texts().tree.root, source().ignored)
 
     return replace(seen, source=source, trace=lambda frames: tracer()(frames), project=project)
 

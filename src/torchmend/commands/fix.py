@@ -1,33 +1,26 @@
 """Change the code for me."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path, PurePosixPath
 
-from torchmend.causes import catalogue
-from torchmend.causes.guard import Guard
-from torchmend.commands.arguments import PathLike, is_strict, listed
-from torchmend.commands.diagnosing import report_on
-from torchmend.commands.repository import open_repository, read_repository
+from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.drafting import Drafting, judged
+from torchmend.commands.repository import open_repository
 from torchmend.commands.target import target_facts
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.evidence.repo.portable_modules import extensions_in
-from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.walk import walk
-from torchmend.model.edits import Change, FixReport, Situation
+from torchmend.model.edits import FixReport, Situation
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding, Report
-from torchmend.model.observations import Observations
+from torchmend.model.findings import Finding
 from torchmend.model.remedies import Rebuild, Terminal
-from torchmend.model.source import Source
 from torchmend.model.text import Text, some
 from torchmend.model.undo import Undone, UndoReport
 from torchmend.remedies.draft import Draft
 from torchmend.remedies.edits import pending, unified_diff
-from torchmend.remedies.mending import mend
 from torchmend.remedies.portable import portable_fix
+from torchmend.remedies.settling import settle
 from torchmend.remedies.undo import apply_with_undo, undo_command, undo_latest, was_interrupted
 
 
@@ -62,35 +55,13 @@ def fix(
         torch=torch,
         packages=packages,
     )
-    if (interruption := _interruption(repo, apply)) and apply:
+    if (interruption := after_interruption(repo, apply)) and apply:
         tree = open_repository(repo, ignore).tree
-    draft = Draft(tree.root)
-
-    @cache
-    def saved(path: PurePosixPath) -> tuple[str | None, str]:
-        """The text, and the file that holds it, which is another for a link."""
-        real = Path(os.path.realpath(tree.root / path))
-        return tree.read(path), real.relative_to(tree.root).as_posix()
-
-    def read(path: PurePosixPath) -> str | None:
-        text, real = saved(path)
-        return text and (draft.text(real) or text)
-
-    def look() -> Situation:
-        source = read_repository(Texts(tree, read), silence)
-        findings = _judged(source, facts).findings
-        return Situation(
-            facts=facts, source=source, findings=findings, text=lambda path: read(PurePosixPath(path)) or ""
-        )
-
-    guard = Guard(is_strict())
-
-    def offer(situation: Situation) -> list[Change]:
-        return [one for rule in catalogue.rules("fix") for one in guard.each(rule.run, situation) or ()]
-
-    mended = mend(draft, look, offer, unsafe=unsafe)
+    drafting = Drafting(tree, facts, silence)
+    draft = drafting.draft
+    mended = settle(draft, drafting.look, drafting.offer, unsafe=unsafe)
     edits = pending(tree.root, draft.edits())
-    left = _judged(mended.left.source, facts)
+    left = judged(mended.left.source, facts)
     findings = left.findings if apply else tuple(_on_disk(one, draft) for one in left.findings)
     withheld, by_hand = (
         tuple(one if apply else replace(one, location=draft.on_disk(one.location)) for one in changes)
@@ -102,7 +73,7 @@ def fix(
         notes=(
             *interruption,
             *left.notes,
-            *guard.notes.values(),
+            *drafting.guard.notes.values(),
             *_unjudged(mended.left),
             *_builds(mended.left, [edit.path for edit in edits], apply),
         ),
@@ -116,11 +87,7 @@ def fix(
     )
 
 
-def _judged(source: Source, facts: Facts) -> Report:
-    return report_on(Observations(given=facts, source=lambda: source))
-
-
-def _interruption(repo: PathLike, apply: bool) -> list[Text]:
+def after_interruption(repo: PathLike, apply: bool) -> list[Text]:
     """New edits must not build on half of the last ones, so an apply takes those back first."""
     if not was_interrupted(Path(repo)):
         return []
@@ -175,7 +142,7 @@ def _on_disk(finding: Finding, draft: Draft) -> Finding:
 def fix_portable(repo: PathLike = ".", *, apply: bool = False, ignore: str | Iterable[str] = ()) -> FixReport:
     """Put portable files in place of the repository's extensions. Writes only with `apply`."""
     root = Path(repo)
-    interruption = _interruption(root, apply)
+    interruption = after_interruption(root, apply)
     extensions = extensions_in(open_repository(root, ignore))
     portable = portable_fix(extensions)
     edits = pending(root, portable.edits)
@@ -199,14 +166,16 @@ def _in_words(undone: Undone | None) -> Iterator[Text]:
         yield Text("the last apply or undo had been interrupted")
     if undone.paths:
         yield Text("undone: {files}", files=some(undone.paths, 10))
-    else:
+    if undone.packages:
+        yield Text("put back as they were: {packages}", packages=some(undone.packages, 10))
+    if not (undone.paths or undone.packages):
         yield Text("the files were as before that apply already, so only its record was removed")
     if undone.earlier:
         yield Text("earlier applies that `--undo` can take back: {count}", count=undone.earlier)
 
 
 def undo(repo: PathLike = ".") -> UndoReport:
-    """Take back the latest `fix(apply=True)` in a repository, also one that was interrupted.
+    """Take back the latest apply of `fix` or `mend` in a repository, also one that was interrupted.
 
     Raises InputError if a later change to one of its files would be lost; none has changed then.
     """

@@ -43,7 +43,7 @@ def _one_of(option: str, value: str | None, known: Sequence[str]) -> None:
         )
 
 
-def _options(
+def options_of(
     installer: Installer | None, mirror: str | None, torch_mirror: str | None, torch: str | None
 ) -> PlanOptions:
     _one_of("--installer", installer, get_args(Installer))
@@ -78,6 +78,12 @@ def _observed(given: Facts, python: PathLike | None, machine: PathLike | None) -
         return observe(hardware, python=python, machine=machine)
     ours = observe(hardware, python=sys.executable)
     return Machine(_only(ours.facts, *_OF_THE_MACHINE), Environment(sys.executable))
+
+
+def facts_for_a_new_environment(gpus: Sequence[str], driver: str | None) -> tuple[Facts, str]:
+    """Those of this machine and its Python, and that Python."""
+    observed = _observed(given_facts(gpus=gpus, driver=driver), None, None)
+    return _only(observed.facts, *_OF_THE_MACHINE, "python"), observed.environment.python
 
 
 def _is_another_python(given: str, observed: str) -> bool:
@@ -141,7 +147,7 @@ def plan(
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version)
     require_known_cards(given, or_later=True)
     installer = installer or ("uv" if create is not None else None)
-    options = _options(installer, mirror, torch_mirror, torch)
+    options = options_of(installer, mirror, torch_mirror, torch)
     _one_of("--platform", platform, PLATFORMS)
     if ignore and repo is None:
         raise InputError(Text("--ignore names parts of a repository, and no repository was given"))

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from torchmend.commands.arguments import PathLike
+from torchmend.commands.arguments import PathLike, listed
 from torchmend.commands.check import observe, require_known_cards
-from torchmend.commands.diagnosing import report_on, with_repository
+from torchmend.commands.diagnosing import report_on, with_source
 from torchmend.commands.given import card_names, given_facts
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.machine import privacy
@@ -44,6 +45,25 @@ _ANNOUNCEMENTS = {
 }
 
 
+class RehearsalOptions(NamedTuple):
+    gpus: Sequence[str]
+    gpu_memory: float | None
+    steps: int
+    shapes_only: bool
+    timeout: float
+    unprotected: bool
+
+
+class Stage(NamedTuple):
+    """What is known before the job starts."""
+
+    machine: Machine
+    texts: Texts
+    source: Source
+    repo: PathLike | None  # None: the source is read only for its extensions
+    is_snapshot: bool = False
+
+
 def rehearse(
     command: Sequence[str],
     *,
@@ -65,47 +85,59 @@ def rehearse(
     know before the command starts. Raises InputError for a bad argument, a command that cannot start,
     or a machine on which the user's files cannot be protected.
     """
-    _check_arguments(command, steps, timeout, gpu_memory)
-    secrets.remember(secrets.values_in(os.environ, command))
-    names = [gpus] if isinstance(gpus, str) else list(gpus)
-    observed = _observe(command, names, repo, python, machine, driver)
-    cards, notes = _cards(observed, card_names(names)[0], gpu_memory)
+    options = RehearsalOptions(listed(gpus), gpu_memory, steps, shapes_only, timeout, unprotected)
+    check_arguments(command, options)
+    observed = observe_for(command, options.gpus, repo, python, machine, driver)
+    texts = open_repository(_root(command, repo))
+    stage = Stage(observed, texts, read_repository(texts, command=command), repo, machine is not None)
+    return rehearse_on(stage, command, options, announce)[0]
+
+
+def rehearse_on(
+    stage: Stage,
+    command: Sequence[str],
+    options: RehearsalOptions,
+    announce: Callable[[str], object] = lambda _: None,
+    output: int | None = None,
+) -> tuple[RehearsalReport, Rehearsal]:
+    """With `output`, a file descriptor, the command prints there and has no input."""
+    observed, texts, source, repo, is_snapshot = stage
+    root, shapes_only = texts.tree.root, options.shapes_only
+    cards, notes = _cards(observed, card_names(options.gpus)[0], options.gpu_memory)
     release = numbers(observed.facts.torch or "")[:2]
-    if machine is None and release and release < ((2, 3) if shapes_only else (1, 4)):
+    if not is_snapshot and release and release < ((2, 3) if shapes_only else (1, 4)):
         raise InputError(
             Text("--shapes-only needs torch 2.3 or later, not {torch}", torch=observed.facts.torch)
             if shapes_only
             else Text("a rehearsal needs torch 1.4 or later, not {torch}", torch=observed.facts.torch)
         )
-    root = _root(command, repo)
-    texts = open_repository(root)
-    source = read_repository(texts, command=command)
     settings = {
         "cards": [(card.gpu.name, *divmod(card.gpu.arch or 0, 10), card.memory) for card in cards],
         "allowance": ALLOWANCE,
-        "steps": steps,
+        "steps": options.steps,
         "shapes_only": shapes_only,
         **_extension_settings(root, texts, source, observed),
     }
     ending = run_rehearsal(
         command,
         settings,
-        timeout,
-        protect=not unprotected,
+        options.timeout,
+        protect=not options.unprotected,
+        output=output,
         announce=lambda sandbox: announce(Text(_ANNOUNCEMENTS[sandbox].template, cards=_listed(cards))),
     )
     job = Rehearsal(ending, cards, str(root))
     loaded = Loaded(job, root, source)
-    reach = Reach(loaded.holds, bool(loaded.builds), is_their_machine=machine is not None)
-    seen = with_repository(Observations(machine=observed, rehearsal=job, reach=reach), repo)
-    report = report_on(replace(seen, source=lambda: source) if seen.source else seen)  # as before the job
+    reach = Reach(loaded.holds, bool(loaded.builds), is_their_machine=is_snapshot)
+    seen = Observations(machine=observed, rehearsal=job, reach=reach)
+    report = report_on(seen if repo is None else with_source(seen, lambda: texts, lambda: source))
     if shapes_only:
         notes.append(
             Text("tensors of 1 MiB or more had no values, so labels and indices that large went unchecked")
         )
     if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         notes.append(Text("`CUDA_VISIBLE_DEVICES={value}` applied to the virtual GPUs", value=variable))
-    return RehearsalReport(
+    whole = RehearsalReport(
         facts=observed.facts,
         findings=report.findings,
         terminal=report.terminal,
@@ -119,17 +151,23 @@ def rehearse(
         sandbox=ending.sandbox,
         changes=_worth_saying(ending.changes),
     )
+    return whole, job
 
 
-def _check_arguments(command: Sequence[str], steps: int, timeout: float, gpu_memory: float | None) -> None:
+def check_arguments(
+    command: Sequence[str], options: RehearsalOptions, *more: tuple[str, float, float]
+) -> None:
+    """`more` are other options, each with its value and the number that this must exceed."""
     if isinstance(command, str):
         raise TypeError("rehearse takes a command as a list of words")
     if not command:
         raise InputError(Text("name the command after `--`, as in `-- python train.py`"))
+    secrets.remember(secrets.values_in(os.environ, command))
     for option, value, least in (
-        ("--steps", steps, 0),
-        ("--timeout", timeout, 0),
-        ("--gpu-memory", gpu_memory, ALLOWANCE / _GIB),
+        ("--steps", options.steps, 0),
+        ("--timeout", options.timeout, 0),
+        ("--gpu-memory", options.gpu_memory, ALLOWANCE / _GIB),
+        *more,
     ):
         if value is not None and not (least < value < 1e9 and math.isfinite(value)):
             raise InputError(
@@ -152,7 +190,7 @@ def _root(command: Sequence[str], repo: PathLike | None) -> Path:
     return here
 
 
-def _observe(
+def observe_for(
     command: Sequence[str],
     names: Sequence[str],
     repo: PathLike | None,

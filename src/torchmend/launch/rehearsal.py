@@ -199,17 +199,20 @@ def run_rehearsal(
     *,
     protect: bool,
     announce: Callable[[Sandbox], object],
+    output: int | None = None,
 ) -> Ending:
     """`settings` are those of `torchmend_runtime.virtual.settings`. No process outlives the call."""
-    with session(command, _environment, protect=protect) as job:
+    with session(command, _environment, protect=protect, output=output) as job:
         try:
             (job.shared / "settings.json").write_text(json.dumps(_settings(settings, job.prefix)), "utf-8")
         except OSError:
             raise InputError(no_room(job.shared.parents[1])) from None
         announce(job.sandbox)
         job.start()
+        started = time.monotonic()
         reader, progress = EventReader(job.shared), _Progress()
         how = _watch(job, reader, progress, seconds)
+        took = time.monotonic() - started
         living = {process.pid for process in job.members()}
         status = job.wait(_POLL / 5)  # the keeper's word on those that have gone is in by now
         events = [*progress.events, *reader.new()]
@@ -219,4 +222,6 @@ def run_rehearsal(
         events += reader.new()
     if job.prefix:
         events = [_at_real_paths(event, job.prefix) for event in events]
-    return Ending(how, status, tuple(events), tuple(job.changes), job.sandbox, str(job.shared.parents[1]))
+    return Ending(
+        how, status, tuple(events), tuple(job.changes), job.sandbox, str(job.shared.parents[1]), took
+    )

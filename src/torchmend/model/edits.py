@@ -38,6 +38,7 @@ class Change:
     splices: tuple[Splice, ...] = ()
     needs: tuple[str, ...] = ()  # lines that the file must have: `import sys`, `#include <ATen/ATen.h>`
     risk: str = ""  # why it waits for --unsafe; empty if it changes nothing else
+    is_from_a_run: bool = False  # Only the failure of a rehearsal shows the need for it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Situation:
     facts: Facts
     source: Source
     findings: tuple[Finding, ...]
+    met: tuple[Finding, ...] = ()  # the failures of a rehearsal of this very source
     text: Callable[[str], str]  # of the file at a path; the offsets in `source` count in it
 
     def places_of(self, cause: str) -> set[Location | None]:

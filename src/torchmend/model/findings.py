@@ -119,6 +119,7 @@ class Finding:
     frame: Frame | None = None  # the innermost frame in the user's own code
     rival: bool = False  # another explanation of the first finding's failure
     yields_to_a_run: bool = False  # It rests on a reading of imports, which a job that ran outweighs.
+    is_met: bool = False  # A rehearsal ran into it, and it was not only foreseen.
     related: tuple[Location, ...] = ()
     ranks: tuple[int, ...] = ()
     evidence: tuple[Evidence, ...] = ()

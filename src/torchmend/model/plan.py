@@ -81,6 +81,7 @@ class PlanOptions:
     torch_mirror: str | None = None  # of https://download.pytorch.org/whl
     torch: str | None = None  # only this release or series
     mending: bool = False  # some torch is installed and has failed, so a build with a known gap is no cure
+    only_pypi: bool = False  # PyTorch's own index is out of reach
 
 
 @dataclass(frozen=True)

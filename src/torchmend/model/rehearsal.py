@@ -48,6 +48,7 @@ class Ending(NamedTuple):
     changes: tuple[Change, ...] = ()
     sandbox: Sandbox = "none"
     temporary: str = ""  # the folder that took the job's writes
+    seconds: float = 0  # for which the job ran
 
 
 class Peak(NamedTuple):

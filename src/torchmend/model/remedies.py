@@ -11,7 +11,21 @@ Installer = Literal["pip", "uv", "conda"]
 Words = tuple[str, ...]
 
 _TAKES_A_VALUE: Words = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
-_TAKES_A_VALUE += ("--only-binary", "--exclude-newer", "--exclude-newer-package")
+_TAKES_A_VALUE += (
+    "--only-binary",
+    "--exclude-newer",
+    "--exclude-newer-package",
+    "--no-build-isolation-package",
+)
+
+
+def _is_option(words: Words, at: int) -> bool:
+    return words[at].startswith("-") or (at > 0 and words[at - 1] in _TAKES_A_VALUE)
+
+
+def option_words(arguments: Words) -> Words:
+    """The options of a `pip install`, with their values."""
+    return tuple(word for at, word in enumerate(arguments) if _is_option(arguments, at))
 
 
 @dataclass(frozen=True)
@@ -92,9 +106,8 @@ class Install:
     @property
     def packages(self) -> Words:
         """The requirements, without the options."""
-        words = [word for step in (self.conda, *self.steps) for word in step]
-        pairs = zip(["", *words], words, strict=False)
-        return tuple(dict.fromkeys(w for before, w in pairs if w[0] != "-" and before not in _TAKES_A_VALUE))
+        words = tuple(word for step in (self.conda, *self.steps) for word in step)
+        return tuple(dict.fromkeys(word for at, word in enumerate(words) if not _is_option(words, at)))
 
     def interpreter(self, terminal: Terminal) -> str:
         if not self.name:
@@ -149,6 +162,7 @@ class Setting:
 
     kind: ClassVar = "setting"
     variables: dict[str, str | None]
+    unsafe: bool = False  # It can change results.
 
     def __hash__(self) -> int:
         return hash(frozenset(self.variables.items()))

@@ -10,6 +10,7 @@ class Undone:
     paths: tuple[str, ...]  # of the files that were restored or removed
     interrupted: bool  # the apply, or an earlier undo of it, had been cut short
     earlier: int  # applies that can still be undone
+    packages: tuple[str, ...] = ()  # those that `mend` had added, replaced or removed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,5 +22,11 @@ class UndoReport(Report):
     def own_data(self) -> dict[str, object]:
         done = self.undone
         return {
-            "undone": done and {"files": done.paths, "interrupted": done.interrupted, "earlier": done.earlier}
+            "undone": done
+            and {
+                "files": done.paths,
+                "packages": done.packages,
+                "interrupted": done.interrupted,
+                "earlier": done.earlier,
+            }
         }

@@ -66,6 +66,7 @@ class Request:
             build
             for build in builds.all_builds()
             if (build.package, build.platform, build.advised) == ("wheel", self.platform, True)
+            and (build.pypi_default or not self.options.only_pypi)
         ]
         return [*listed, *unlisted_builds(self.facts, self.options, self.aim, self.platform)]
 

@@ -52,7 +52,7 @@ def _provided(text: str, made: Sequence[Splice], needs: Mapping[str, Sequence[in
 
 
 @lru_cache(maxsize=64)
-def _old_lines(old: str, new: str) -> list[int]:
+def old_lines(old: str, new: str) -> list[int]:
     """Maps each line of `new` to the line of `old` that it is, replaces or follows."""
     found = []
     matcher = difflib.SequenceMatcher(None, old.split("\n"), new.split("\n"))
@@ -84,7 +84,7 @@ class Draft:
         """Turns a place in the draft into the same place in the saved file."""
         if location.line is None or location.path not in self._changed:
             return location
-        lines = _old_lines(self._saved_text(location.path) or "", self._changed[location.path])
+        lines = old_lines(self._saved_text(location.path) or "", self._changed[location.path])
         return Location(location.path, lines[min(location.line, len(lines)) - 1])
 
     def make(self, changes: Iterable[Change]) -> list[Change]:

@@ -6,7 +6,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -22,10 +23,12 @@ from torchmend.model.shell import local_command
 from torchmend.model.text import Text
 from torchmend.planning.commands import from_mirror, upgrade_pip
 from torchmend.planning.retries import Retries
-from torchmend.remedies import interrupts
+from torchmend.remedies import interrupts, swap
 from torchmend.remedies.installer import Announce, Runner, answer_of, variables
 
 LOCK = "requirements.lock"
+_HOW = f"To install exactly this: pip install --no-deps -r {LOCK}"
+_UNFINISHED = "torchmend-unfinished"
 _MOST_TRIES = 60
 _LARGE_SOURCE = 2 << 20
 _SOURCES = {
@@ -39,12 +42,31 @@ def interpreter_in(folder: Path) -> Path:
     return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
+def is_ours(folder: Path) -> bool:
+    """Whether `create` made this environment, and finished it."""
+    with suppress(OSError), (folder / LOCK).open("rb") as file:
+        return _HOW.encode() in file.readline() and not (folder / _UNFINISHED).exists()
+    return False
+
+
+@contextmanager
+def unfinished(folder: Path) -> Iterator[None]:
+    """Marks a new environment, so that it is made anew if this block never ends."""
+    (folder / _UNFINISHED).touch()
+    yield
+    (folder / _UNFINISHED).unlink()
+
+
 def require_new(folder: Path) -> None:
+    """What a killed `create` has left gives way."""
+    if (folder / _UNFINISHED).is_file() and not folder.is_symlink():
+        with swap.alone_in(folder):
+            shutil.rmtree(folder)
     if os.path.lexists(folder):
         raise InputError(Text("`{path}` exists already; `--create` only makes new folders", path=folder))
 
 
-def _find_python(version: str, preferred: str | None) -> str | None:
+def find_python(version: str, preferred: str | None) -> str | None:
     """Runs each program to ask, because pyenv puts a shim on PATH for every version, active or not."""
     named = ("py", f"-{version}") if sys.platform == "win32" else (f"python{version}",)
     ask = "import sys; print('%d.%d ' % sys.version_info[:2] + sys.executable)"
@@ -63,7 +85,17 @@ def _making(plan: Plan, folder: Path, options: PlanOptions, found: str | None) -
     if options.installer == "uv":
         python = found or plan.python
         return [
-            ("uv", "venv", "--seed", "--no-project", "--python", python, str(folder), *from_mirror(options))
+            (
+                "uv",
+                "venv",
+                "--seed",
+                "--allow-existing",
+                "--no-project",
+                "--python",
+                python,
+                str(folder),
+                *from_mirror(options),
+            )
         ]
     if found is None:
         raise InputError(
@@ -142,10 +174,16 @@ def _write_lock(plan: Plan, folder: Path, runner: Runner, options: PlanOptions) 
     lines = runner.ask("uv", "pip", "freeze", "--python", str(interpreter_in(folder))).splitlines()
     words = [word for step in (*plan.installs, *(step.options for step in plan.steps)) for word in step]
     sources = {f"{_SOURCES[a]} {b}" for a, b in pairwise(words) if a in _SOURCES and b != options.mirror}
-    heading = f"# Python {plan.python}. To install exactly this: pip install --no-deps -r {LOCK}"
+    heading = f"# Python {plan.python}. {_HOW}"
     (folder / LOCK).write_text("\n".join([heading, *sorted(sources), *lines, ""]), encoding="utf-8")
     pairs = (re.split("==| @ ", line, maxsplit=1) for line in lines)
     return {normalised(pair[0]): pair[-1] for pair in pairs}
+
+
+def refresh_lock(folder: Path, requirements: Iterable[str]) -> None:
+    """Keeps the heading and the indexes."""
+    kept = [line for line in (folder / LOCK).read_text("utf-8").splitlines() if line.startswith(("#", "--"))]
+    (folder / LOCK).write_text("\n".join([*kept, *requirements, ""]), encoding="utf-8")
 
 
 def _build(
@@ -167,15 +205,21 @@ def _build(
 
 
 def create(
-    plan: Plan, folder: Path, options: PlanOptions, base: str | None = None, announce: Announce | None = None
+    plan: Plan,
+    folder: Path,
+    options: PlanOptions,
+    base: str | None = None,
+    announce: Announce | None = None,
+    show: Callable[[str], object] = Runner.show,
 ) -> Created:
     """`base` is the Python to start from, if its version is the plan's.
 
-    `announce` hears each command before it runs. A failure or an interrupt leaves no folder behind.
+    `announce` hears each command before it runs, and `show` each line that it prints.
+    A failure or an interrupt leaves no folder behind.
     """
     folder = folder.absolute()
     require_new(folder)
-    found = _find_python(plan.python, base)
+    found = find_python(plan.python, base)
     making = _making(plan, folder, options, found)
     environment = variables([found or sys.executable] if options.installer == "uv" else None)
     if plan.arch_list:
@@ -186,9 +230,14 @@ def create(
         raise InputError(
             Text("cannot make `{path}`: {reason}", path=folder, reason=error.strerror)
         ) from error
-    with interrupts.raised(), tempfile.TemporaryDirectory(prefix="torchmend-") as empty:
+    with (
+        interrupts.raised(),
+        swap.alone_in(folder),
+        tempfile.TemporaryDirectory(prefix="torchmend-") as empty,
+    ):
         try:
-            return _build(plan, folder, options, Runner(Path(empty), environment, announce), making)
+            with unfinished(folder):
+                return _build(plan, folder, options, Runner(Path(empty), environment, announce, show), making)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

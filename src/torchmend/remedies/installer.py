@@ -1,12 +1,18 @@
 """Runs uv and pip on one environment, out of reach of the repository's own settings for them."""
 
+import math
 import os
 import re
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from torchmend.model.errors import InputError
 from torchmend.model.shell import local_command
@@ -42,6 +48,15 @@ def variables(python: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """A compiler that the installer started would go on, and hold the pipe open."""
+    with suppress(psutil.Error):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+    process.kill()
+
+
 @dataclass(frozen=True)
 class Runner:
     """`folder` is an empty one to start in, because uv obeys the `pyproject.toml` that it finds there."""
@@ -49,6 +64,8 @@ class Runner:
     folder: Path
     variables: dict[str, str]
     announce: Announce | None = None
+    show: Callable[[str], object] = lambda line: sys.stderr.write(line)  # hears each line of output
+    deadline: float = math.inf  # by `time.monotonic`; a command that is still running then is killed
 
     def _start(self, words: Sequence[str], errors: int) -> subprocess.Popen[bytes]:
         from uv import find_uv_bin
@@ -75,16 +92,22 @@ class Runner:
         return "" if process.returncode else output.decode(errors="replace")
 
     def run(self, words: Sequence[str]) -> tuple[int, str]:
-        """The status and the output. That is progress, so it is shown on standard error as it comes."""
+        """The status and the output. That is progress, so it is shown as it comes."""
         if self.announce:
             self.announce(words)
         lines = []
         with self._start(words, subprocess.STDOUT) as process:
+            timer = threading.Timer(
+                min(self.deadline - time.monotonic(), threading.TIMEOUT_MAX), _end, [process]
+            )
+            timer.start()
             try:
                 for line in process.stdout or ():
                     lines.append(line.decode(errors="replace"))
-                    sys.stderr.write(lines[-1])
+                    self.show(lines[-1])
             except BaseException:
-                process.kill()
+                _end(process)
                 raise
+            finally:
+                timer.cancel()
         return process.returncode, "".join(lines)

@@ -33,6 +33,7 @@ class Record:
     edits: tuple[Edit, ...] = ()
     access: tuple[swap.Access | None, ...] = ()  # of each file before its edit
     folders: tuple[str, ...] = ()  # the folders that the apply made
+    packages: str = ""  # the folder in an environment from which its packages are put back
 
 
 _Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
@@ -49,6 +50,7 @@ class _Saved(msgspec.Struct):
     undo: Literal[1]  # the version of the format
     files: list[_File]
     folders: tuple[str, ...]
+    packages: str = ""
 
 
 def _encoded(record: Record) -> bytes:
@@ -57,7 +59,9 @@ def _encoded(record: Record) -> bytes:
         _File(edit.path, edit.before, edit.after, (who.mode, who.uid, who.gid) if who else None)
         for edit, who in zip(record.edits, record.access, strict=True)
     ]
-    return json.dumps(msgspec.to_builtins(_Saved(1, files, record.folders)), indent=1).encode()
+    return json.dumps(
+        msgspec.to_builtins(_Saved(1, files, record.folders, record.packages)), indent=1
+    ).encode()
 
 
 def _decoded(data: bytes) -> Record:
@@ -72,7 +76,7 @@ def _decoded(data: bytes) -> Record:
     edits = tuple(Edit(one.path, one.before, one.after) for one in saved.files)
     # A record never grants set-user-id.
     access = tuple(one.access and swap.Access(one.access[0] & 0o777, *one.access[1:]) for one in saved.files)
-    return Record(edits, access, saved.folders)
+    return Record(edits, access, saved.folders, saved.packages)
 
 
 @dataclass(frozen=True, order=True)

@@ -112,6 +112,11 @@ def remove_if_empty(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
+def remove_emptied(folders: Iterable[Path], top: Path) -> None:
+    """Also removes the folders that held nothing else, short of `top`."""
+    remove_if_empty({one for each in folders for one in (each, *each.parents) if top in one.parents})
+
+
 def spare(path: Path) -> Path:
     """Names the file in which new content waits. The name is fixed, so that a later run can remove it."""
     return path.with_name(f".torchmend-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.part")

@@ -14,7 +14,7 @@ from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text, some
 from torchmend.model.undo import Undone
-from torchmend.remedies import interrupts, journal, swap
+from torchmend.remedies import exchange, interrupts, journal, swap
 from torchmend.remedies.edits import current_bytes, pending, unified_diff
 
 # A file in one of these can make another tool run code, or forge a record. `git~1` is Windows' short name.
@@ -48,7 +48,7 @@ def _editable(root: Path, path: str) -> bytes | None:
     return content
 
 
-def _record(root: Path, edits: Sequence[Edit]) -> journal.Record:
+def _record(root: Path, edits: Sequence[Edit], packages: exchange.Exchange | None) -> journal.Record:
     made = swap.missing_folders(root / edit.path for edit in edits)
     return journal.Record(
         tuple(edits),
@@ -56,26 +56,33 @@ def _record(root: Path, edits: Sequence[Edit]) -> journal.Record:
             None if _editable(root, edit.path) is None else swap.access_of(root / edit.path) for edit in edits
         ),
         tuple(folder.relative_to(root).as_posix() for folder in made),
+        str(packages.folder) if packages else "",
     )
 
 
-def apply_with_undo(root: Path, edits: Sequence[Edit]) -> str | None:
-    """Makes all of `edits` or none. Returns the path of a reverse patch, or None if they were made."""
+def apply_with_undo(
+    root: Path, edits: Sequence[Edit], packages: exchange.Exchange | None = None
+) -> str | None:
+    """Makes all of the changes or none. Returns the path of a reverse patch, or None if they were made."""
     root = Path(os.path.realpath(root))
     with _writing(root):
-        if not (left := pending(root, edits)):
+        if not ((left := pending(root, edits)) or packages):
             return None
         try:
-            entry = journal.begin(root, _record(root, left))
+            entry = journal.begin(root, _record(root, left, packages))
         except OSError as error:
             raise swap.unchanged(error, root) from error
         patch = Edit(entry.patch.name, None, unified_diff(edit.reversed() for edit in left))
         try:
+            if packages:
+                exchange.make(packages, root)
             swap.swap(root, [*left, patch], {patch.path: swap.access_of(entry.path)})
         except swap.HalfDoneError:
             raise
         except BaseException:
             with suppress(OSError):
+                if packages:
+                    exchange.take_back(packages.folder, root)
                 entry.discard()
             raise
         try:
@@ -118,9 +125,11 @@ def _reversal(entry: journal.Entry, record: journal.Record) -> list[Edit]:
     return back
 
 
-def _take_back(entry: journal.Entry) -> tuple[str, ...]:
+def _take_back(entry: journal.Entry, earlier: int = 0) -> Undone:
     root, record = entry.root, entry.read()
     back = _reversal(entry, record)
+    if record.packages and entry.ending == "json":
+        exchange.require_untouched(Path(record.packages), root, entry.path)
     access = {edit.path: one for edit, one in zip(record.edits, record.access, strict=True) if one}
     begun = entry.moved("unfinished") if entry.ending == "json" else entry
     swap.remove_spares(root / edit.path for edit in record.edits)
@@ -134,8 +143,9 @@ def _take_back(entry: journal.Entry) -> tuple[str, ...]:
         raise
     made = (root / folder for folder in record.folders)
     swap.remove_if_empty(folder for folder in made if Path(os.path.realpath(folder)) == folder)
+    packages = exchange.take_back(Path(record.packages), root) if record.packages else ()
     begun.discard()
-    return tuple(edit.path for edit in back)
+    return Undone(tuple(edit.path for edit in back), entry.ending != "json", earlier, packages)
 
 
 def undo_latest(root: Path) -> Undone | None:
@@ -144,7 +154,7 @@ def undo_latest(root: Path) -> Undone | None:
     with _writing(root):
         if records := journal.records(root):
             latest = records.pop()
-            return Undone(_take_back(latest), interrupted=latest.ending != "json", earlier=len(records))
+            return _take_back(latest, len(records))
         if patches := journal.entries(root):
             words = ("git", "-c", "core.autocrlf=false", "-C", str(root), "apply", patches[-1].name)
             raise InputError(

@@ -41,14 +41,14 @@ def _plain(value: Any, say: Say) -> Any:  # noqa: ANN401
     return say(value) if isinstance(value, str) else value
 
 
-def _remedy(remedy: Remedy | None) -> dict[str, Any] | None:
+def remedy_data(remedy: Remedy | None, say: Say) -> object:
     packages = {"packages": remedy.packages} if isinstance(remedy, Install) else {}
-    return {"kind": remedy.kind, **packages, **vars(remedy)} if remedy else None
+    return _plain({"kind": remedy.kind, **packages, **vars(remedy)}, say) if remedy else None
 
 
 def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, Any]]:
     return [
-        {"text": say(step.text), "command": step.command, "remedy": _plain(_remedy(step.remedy), say)}
+        {"text": say(step.text), "command": step.command, "remedy": remedy_data(step.remedy, say)}
         for step in steps
     ]
 

@@ -54,14 +54,14 @@ def _why(risk: str) -> str:
     return Text("needs a look: {risk}", risk=risk)
 
 
-def _shown(diff: bytes) -> str:
+def as_utf8(diff: bytes) -> str:
     return diff.replace(b"\0", b"").decode(errors="replace")
 
 
-def diff_lines(report: FixReport) -> list[str]:
+def diff_lines(diff: bytes) -> list[str]:
     """These lines are only for reading, as they lack secrets, control characters and the file's encoding."""
-    lines = hide(_shown(report.diff).replace("\r\n", "\n")).removesuffix("\n").split("\n")
-    return [printable(line.expandtabs(4)) for line in lines] if report.diff else []
+    lines = hide(as_utf8(diff).replace("\r\n", "\n")).removesuffix("\n").split("\n")
+    return [printable(line.expandtabs(4)) for line in lines] if diff else []
 
 
 def summary(report: FixReport) -> str:
@@ -94,7 +94,7 @@ def markdown(report: FixReport, language: str) -> str:
         lines.append("")
     lines += [f"- {markup.prose(say(note))}" for note in report.notes]
     if report.diff:
-        lines += ["", *markup.block(map(clean, diff_lines(report)), "diff")]
+        lines += ["", *markup.block(map(clean, diff_lines(report.diff)), "diff")]
     return "\n".join(lines) + "\n"
 
 
@@ -108,7 +108,7 @@ def data(report: FixReport, say: Say) -> dict[str, Any]:
     return {
         **as_json.data(report, say),
         "files": report.paths,
-        "diff": _shown(report.diff),
+        "diff": as_utf8(report.diff),
         "changes": [
             {
                 "cause": change.cause,

@@ -2,8 +2,9 @@
 
 import atexit
 import functools
+import os
 import sys
-from typing import Any, Callable, Optional
+from typing import Any, Callable, List, Optional
 
 from .. import boot, events
 from . import blame, faults
@@ -11,6 +12,27 @@ from . import blame, faults
 INNER = "_torchmend_frames"  # of the error that this one repeats, from a worker or a replica
 _SEEN = "_torchmend_reported"
 _LONGEST = 50000
+_TEST = r"(?:exists|isdir|isfile)\(([\w.]+)\)|([\w.]+)\.(?:exists|is_dir|is_file)\(\)"
+
+
+def _tested(error: BaseException) -> List[str]:
+    """The paths in the test of existence that led to this error, whose message often leaves them out."""
+    import linecache
+    import re
+    import traceback
+
+    found = []
+    for frame, line in list(traceback.walk_tb(error.__traceback__))[-1:]:
+        code = "".join(linecache.getline(frame.f_code.co_filename, line - back) for back in (2, 1, 0))
+        is_raised = re.search(r"(?m)^\s*(?:assert|raise)\b", code)
+        for name in map("".join, re.findall(_TEST, code) if is_raised else ()):
+            first, *rest = name.split(".")
+            value = frame.f_locals.get(first, frame.f_globals.get(first))
+            for part in rest:
+                value = getattr(value, "__dict__", {}).get(part)
+            if isinstance(value, (str, os.PathLike)):
+                found.append(str(value))
+    return found
 
 
 def report(error: Optional[BaseException], where: str = "main") -> None:
@@ -33,6 +55,7 @@ def report(error: Optional[BaseException], where: str = "main") -> None:
         where=where,
         headline=headline[-_LONGEST:],
         traceback=text[-_LONGEST:],
+        tested=_tested(error),
     )
 
 

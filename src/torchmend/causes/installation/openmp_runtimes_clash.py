@@ -20,7 +20,7 @@ CAUSE = Cause(
         Help(Text("make a new environment, and install torch and NumPy there with the same installer")),
         Help(
             Text("to get going meanwhile, allow both; Intel warns that this can crash or give wrong results"),
-            Setting({"KMP_DUPLICATE_LIB_OK": "TRUE"}),
+            Setting({"KMP_DUPLICATE_LIB_OK": "TRUE"}, unsafe=True),
         ),
     ),
     check=Check(

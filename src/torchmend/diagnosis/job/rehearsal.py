@@ -53,7 +53,7 @@ class _Verdict:
     """`unfinished` says why nothing can be said of the rest of the run, if so."""
 
     def __init__(self, job: Rehearsal, seen: Observations, guard: Guard) -> None:
-        self._job, self._read, self._guard = job, seen.read, guard
+        self._job, self._seen, self._guard = job, seen, guard
         ending = self._ending = job.ending
         self._root, self.of, self.went_well = job.root, job.of, job.went_well
         self.unfinished: str | None = None
@@ -141,7 +141,7 @@ class _Verdict:
         if headline.endswith("No module named 'torch'"):
             self.unfinished = Text("the command's Python has no torch; a build for the CPU is enough")
             return
-        found = errors_in(first.values["traceback"], "<log>", Observations(read=self._read), self._guard)
+        found = errors_in(first.values["traceback"], "<log>", self._seen, self._guard)
         last_line = shorten(headline.splitlines()[-1] if "Original Traceback" in headline else headline, 200)
         if _REAL_CUDA.search(headline) or (
             found and Trait.OF_THE_HOST in catalogue.cause(found[0].cause).traits
@@ -302,7 +302,7 @@ def judge(seen: Observations, job: Rehearsal, guard: Guard) -> Report:
     kept = still_to_come(static.findings, verdict.findings, seen, has_run=has_run)
     return Report(
         facts=static.facts,
-        findings=errors_first((*verdict.findings, *kept)),
+        findings=errors_first((*(replace(one, is_met=True) for one in verdict.findings), *kept)),
         notes=tuple(verdict.notes()),
         doubt=verdict.unfinished or "",
     )

@@ -42,8 +42,7 @@ class Copied(Layer):
 
     def _moved(self, text: str) -> str:
         """Rewrites each path into the working folder in `text`, so that it leads into the copy."""
-        pattern = rf"""(?<![^\s=:"']){re.escape(self.order.folder)}(?![^/\s:"'])"""
-        return re.sub(pattern, lambda match: self.prefix + match[0], text)
+        return self._mirror.moved(text, self.order.folder)
 
     def _redirect(self) -> None:
         order = self.order

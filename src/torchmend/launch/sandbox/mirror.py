@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections import deque
@@ -26,6 +27,11 @@ class Mirror:
             return path
         target = os.readlink(path)
         return self.prefix + target if os.path.isabs(target) else target
+
+    def moved(self, text: str, folder: str) -> str:
+        """Rewrites each path into `folder` in `text`, so that it leads into its twin."""
+        pattern = rf"""(?<![^\s=:"']){re.escape(folder)}(?![^/\s:"'])"""
+        return re.sub(pattern, lambda match: self.prefix + match[0], text)
 
     def is_untouched(self, path: str) -> bool:
         with contextlib.suppress(OSError):

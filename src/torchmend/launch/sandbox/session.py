@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import queue
+import subprocess
 import sys
 import tempfile
 import threading
@@ -39,8 +40,13 @@ class Session:
     sandbox: Sandbox = "none"
     prefix = ""  # what the job's paths to the user's files begin with
 
-    def __init__(self, command: Sequence[str], environment: Environment, scratch: Path) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Environment, scratch: Path, output: int | None
+    ) -> None:
         self._command, self.shared = command, scratch / "shared"
+        self._streams = (
+            {} if output is None else {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        )
         self.shared.mkdir()
         self._env = environment(self.shared)
         self._job: Job | None = None
@@ -48,7 +54,7 @@ class Session:
         self.statuses: dict[int, int] = {}  # of the processes that ended by themselves
 
     def start(self) -> None:
-        self._job = Job(self._command, self._env)
+        self._job = Job(self._command, self._env, **self._streams)
 
     def wait(self, seconds: float) -> int | None:
         """Returns the command's status, which is negative for a signal, or None if it is still running."""
@@ -65,12 +71,17 @@ class Session:
 
 class _Kept(Session):
     def __init__(
-        self, command: Sequence[str], environment: Environment, scratch: Path, sandbox: Sandbox
+        self,
+        command: Sequence[str],
+        environment: Environment,
+        scratch: Path,
+        output: int | None,
+        sandbox: Sandbox,
     ) -> None:
         from torchmend.launch.sandbox import downloads
         from torchmend.launch.sandbox.layer import Order
 
-        super().__init__(command, environment, scratch)
+        super().__init__(command, environment, scratch, output)
         self.sandbox = sandbox
         self._status: int | None = None
         self._reports: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -78,7 +89,7 @@ class _Kept(Session):
         for descriptor in (control, reports):
             os.set_inheritable(descriptor, True)
         words = [sys.executable, "-I", "-B", "-Wignore", "-c", _START, str(control), str(reports)]
-        self._keeper = Job([*words, *map(os.path.abspath, sys.path)], os.environ)
+        self._keeper = Job([*words, *map(os.path.abspath, sys.path)], os.environ, **self._streams)
         for descriptor in (control, reports):
             os.close(descriptor)
         self._orders = open(orders, "wb", buffering=0)  # noqa: SIM115 - closing it ends the job
@@ -175,8 +186,13 @@ def _unusable(folder: object, error: OSError) -> InputError:
 
 
 @contextlib.contextmanager
-def session(command: Sequence[str], environment: Environment, *, protect: bool) -> Iterator[Session]:
-    """Yields a job that is ready to start, or raises InputError. Nothing of it outlives the block."""
+def session(
+    command: Sequence[str], environment: Environment, *, protect: bool, output: int | None = None
+) -> Iterator[Session]:
+    """Yields a job that is ready to start, or raises InputError. Nothing of it outlives the block.
+
+    With `output`, a file descriptor, the job prints there and has no input.
+    """
     is_linux = sys.platform == "linux"
     choices: tuple[Sandbox, ...] = ("none",) if not protect else ("overlay", "copy") if is_linux else ()
     reasons = []
@@ -186,9 +202,9 @@ def session(command: Sequence[str], environment: Environment, *, protect: bool) 
                 if problem := room_problem(scratch):
                     raise problem
                 job = (
-                    _Kept(command, environment, scratch, sandbox)
+                    _Kept(command, environment, scratch, output, sandbox)
                     if is_linux
-                    else Session(command, environment, scratch)
+                    else Session(command, environment, scratch, output)
                 )
             except _DeclinedError as error:
                 reasons.append(str(error))

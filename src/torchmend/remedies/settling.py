@@ -12,7 +12,7 @@ from torchmend.remedies.draft import Draft
 _MOST_ROUNDS = 25
 
 
-class Mended(NamedTuple):
+class Settled(NamedTuple):
     """`made` is placed in the files as they are saved. The rest is about the draft."""
 
     made: list[Change]
@@ -21,9 +21,9 @@ class Mended(NamedTuple):
     left: Situation
 
 
-def mend(
+def settle(
     draft: Draft, look: Callable[[], Situation], offer: Callable[[Situation], list[Change]], *, unsafe: bool
-) -> Mended:
+) -> Settled:
     """`look` reads and judges the draft as it stands. `offer` gives a change for each place at fault."""
     made: list[Change] = []
     for _ in range(_MOST_ROUNDS):
@@ -36,7 +36,7 @@ def mend(
         wanted = [one for one in offered if one.splices and (unsafe or not one.risk)]
         if not wanted:
             withheld = [one for one in offered if one.splices]
-            return Mended(made, withheld, [one for one in offered if not one.splices], situation)
+            return Settled(made, withheld, [one for one in offered if not one.splices], situation)
         saved_at = {one.location: draft.on_disk(one.location) for one in wanted}
         made += [replace(one, location=saved_at[one.location]) for one in draft.make(wanted)]
     raise InputError(

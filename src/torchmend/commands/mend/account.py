@@ -1,0 +1,179 @@
+"""Turns the end of the loop into a report: what changed, what that proves, and how to run it."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torchmend.causes import catalogue
+from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.loop import Loop
+from torchmend.evidence.machine.privacy import private_names
+from torchmend.launch.interpreter import is_python
+from torchmend.model import shell
+from torchmend.model.edits import Edit
+from torchmend.model.findings import Finding, errors_first, written_for
+from torchmend.model.mend import MendReport, Outcome
+from torchmend.model.remedies import Setting, Terminal
+from torchmend.model.text import Text, shorten, some
+from torchmend.remedies.edits import unified_diff
+
+T = TypeVar("T")
+_COMPILED = (".so", ".pyd")
+
+
+def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
+    """A finding, or any part of one, with each of its strings rewritten."""
+    new: Any = value
+    if isinstance(value, Text):
+        new = Text(value.template, **_rewritten(value.values, rewrite))
+    elif isinstance(value, str):
+        new = rewrite(value)
+    elif isinstance(value, dict):
+        new = {key: _rewritten(one, rewrite) for key, one in value.items()}
+    elif type(value) in (tuple, list):
+        new = type(new)(_rewritten(one, rewrite) for one in new)
+    elif dataclasses.is_dataclass(value):
+        names = (one.name for one in dataclasses.fields(value) if one.init)
+        new = replace(new, **{name: _rewritten(getattr(value, name), rewrite) for name in names})
+    return new  # type: ignore[no-any-return]
+
+
+def edits_of(bench: Bench) -> list[Edit]:
+    edits = (
+        Edit(path, bench.scratch.before(path), content) for path, content in sorted(bench.state.files.items())
+    )
+    return [one for one in edits if one.before != one.after]
+
+
+def _is_elsewhere(finding: Finding) -> bool:
+    """A lost name in Python code that the rehearsal never came to may lie in a part that nobody runs."""
+    path = finding.location.path if finding.location else ""
+    is_of_names = catalogue.cause(finding.cause) in catalogue.of_family("installation")
+    return not finding.is_met and is_of_names and path.endswith(".py") and not path.endswith("setup.py")
+
+
+def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]:
+    """Once the way is clear, the failure that is left is no fault. Lines are those of the user's own files."""
+    note = Text("the rehearsed steps did not come to this line, but a later part of the run may")
+    found = []
+    for one in trial.report.findings:
+        if is_clear and one.severity == "error" and _is_elsewhere(one):
+            found.append(replace(one, severity="warning", notes=(note, *one.notes)))
+        elif not (is_clear and one.is_met and one.severity == "error"):
+            found.append(one)
+    return _rewritten(errors_first(found), bench.at_home)
+
+
+def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> tuple[Outcome, str]:
+    if trial is None:
+        return "stuck", loop.spent or Text("no torch that suits could be installed")
+    if trial.stop and trial.met and not loop.lacking(trial):
+        return "stuck", loop.spent or Text(
+            "nothing that was tried cures `{error}`", error=shorten(trial.error, 200)
+        )
+    if unbuilt := loop.extensions.unbuilt(trial):
+        reason = Text("`{names}` could not be built, and has no stand-in", names=some(unbuilt))
+        return "stuck", loop.spent or reason
+    if error := next((one for one in findings if one.severity == "error"), None):
+        return "stuck", loop.spent or Text("the real run would fail: {error}", error=error.message)
+    if trial.stop and not trial.met:
+        return "stuck", Text("the rehearsal could not finish: {reason}", reason=trial.report.unfinished or "")
+    return "needs-data" if trial.stop else "runs", ""
+
+
+def _proved(bench: Bench, trial: Trial) -> Iterator[str]:
+    names = [card.gpu.name for card in trial.job.gpus]
+    cards = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
+    if trial.job.steps:
+        yield Text(
+            "optimiser steps on {cards}, which were virtual: {steps}", cards=cards, steps=trial.job.steps
+        )
+    elif not trial.stop:
+        yield Text(
+            "the command ran to its end on {cards}, which were virtual, and made no optimiser step",
+            cards=cards,
+        )
+    for targets in dict.fromkeys(bench.state.built.values()):
+        modules = some([name for name, own in bench.state.built.items() if own == targets], 6)
+        if targets:
+            yield Text(
+                "`{names}` compiles and links for compute capability {targets}",
+                names=modules,
+                targets=targets,
+            )
+        else:
+            yield Text("`{names}` compiles and links", names=modules)
+
+
+def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:
+    yield Text("no kernel ran on a real GPU")
+    if bench.machine.facts.torch_backend == "cpu":
+        yield Text("this torch is built for the CPU; for the real run, `torchmend plan` names its CUDA build")
+    if not trial.stop and not trial.job.of["card-used"]:
+        yield Text("the command put no tensor on a GPU")
+    if not trial.stop and not trial.report.ran_to_end:
+        yield Text("validation and the later steps were not run")
+    yield from trial.report.notes
+
+
+def _real_command(bench: Bench) -> str:
+    """The environment need not be activated for it."""
+    request, base = bench.request, bench.layered.base
+    words, variables = list(request.command), dict(bench.state.variables)
+    first = next((at for at, word in enumerate(words) if word != "env" and "=" not in word), 0)
+    if is_python(words[first]) and os.sep not in words[first]:
+        words[first] = str(base.python)
+    elif (base.scripts / words[first]).is_file():
+        words[first] = str(base.scripts / words[first])
+    elif words[first] == "torchrun":
+        words[first : first + 1] = [str(base.python), "-m", "torch.distributed.run"]
+    lines = [shell.local_command("cd", str(request.start))] * (request.start != Path.cwd())
+    if not Path(words[first]).is_relative_to(base.scripts):
+        lines.append(f'export PATH={shell.quote(str(base.scripts))}:"$PATH"')
+    lines += [Setting(variables).command(Terminal())] * bool(variables)
+    return "\n".join([*lines, shell.local_command(*words)])
+
+
+def account(loop: Loop) -> MendReport:
+    bench, trial = loop.bench, loop.trial
+    layered, edits = bench.layered, edits_of(bench)
+    lacking = loop.lacking(trial) if trial else None
+    findings = (
+        _findings(bench, trial, not trial.stop or lacking is not None or not trial.met) if trial else ()
+    )
+    outcome, reason = _outcome(loop, trial, findings)
+    moved = (
+        (name, layered.original[name].version if name in layered.original else None, one.version)
+        for name, one in sorted(bench.state.packages.items())
+    )
+    report = MendReport(
+        facts=bench.machine.facts,
+        findings=findings,
+        private_names=private_names(),
+        outcome=outcome,
+        reason=_rewritten(reason, bench.at_home),
+        actions=_rewritten(tuple(loop.actions), bench.at_home),
+        rounds=bench.rounds,
+        paths=tuple(one.path for one in edits),
+        diff=unified_diff(one for one in edits if not one.path.endswith(_COMPILED)),
+        requirements=tuple(sorted(one.requirement for one in layered.installed().values())),
+        moved=tuple(moved),
+        settings=bench.state.variables,
+        python=str(layered.base.python),
+        command=_real_command(bench),
+        proved=tuple(_proved(bench, trial)) if trial else (),
+        unproved=_rewritten(tuple(_unproved(bench, trial)), bench.at_home) if trial else (),
+        lacking=lacking
+        and lacking._replace(
+            paths=_rewritten(lacking.paths, bench.at_home), error=bench.at_home(lacking.error)
+        ),
+        ways_on=loop.ways_on if outcome == "stuck" else (),
+        rehearsal=trial and trial.report,
+        log=str(bench.log) if trial else "",
+    )
+    return written_for(
+        report, Terminal(python=report.python, installer=trial.report.terminal.installer if trial else "pip")
+    )

@@ -1,0 +1,39 @@
+"""One remedy that is ready to be tried, and how to tell what came of it."""
+
+from collections.abc import Callable, Hashable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from torchmend.model.mend import State, Stop
+from torchmend.model.remedies import Remedy
+
+
+class Attempt(NamedTuple):
+    cause: str
+    remedy: Remedy
+    text: str
+    key: Hashable  # Two attempts with one key do the same.
+    carry_out: Callable[[], State]  # from the bench's state; raises RefusedError
+
+
+class Move(Enum):
+    SAME = auto()
+    BACK = auto()
+    ASIDE = auto()  # another error, and nothing to show that it comes later
+    ON = auto()
+
+
+def move(old: Stop | None, new: Stop | None) -> Move:
+    """Two stacks are compared where they part: a later line of the same function is further on."""
+    if old is None or new is None:
+        return Move.ON if old else Move.BACK if new else Move.SAME
+    if old.steps != new.steps:
+        return Move.ON if new.steps > old.steps else Move.BACK
+    if (old.error, old.places) == (new.error, new.places):
+        return Move.SAME
+    for before, after in zip(old.places, new.places, strict=False):
+        if before != after:
+            if before[:2] != after[:2]:
+                return Move.ASIDE
+            return Move.ON if after > before else Move.BACK
+    return Move.ASIDE
