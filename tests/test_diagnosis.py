@@ -85,7 +85,7 @@ UV, WINDOWS = Terminal(python="/my env/python", installer="uv"), Terminal("windo
         (Pip("uninstall", "torch"), UV, 'uv pip uninstall --python "/my env/python" torch'),
         (Setting({"A": "8.0;8.6", "B": None}), Terminal(), 'export A="8.0;8.6"\nunset B'),
         (Setting({"A": "8.0;8.6", "B": None}), WINDOWS, 'set "A=8.0;8.6"\nset B='),
-        (Rebuild(in_place=True), UV, '"/my env/python" setup.py build_ext --inplace'),
+        (Rebuild(in_place=True), UV, '"/my env/python" setup.py build_ext --inplace --force'),
         (EditSource(unsafe=True), Terminal(repo="code", options=(("fix", ("--gpu", "T4")),)), "torchmend fix code --unsafe --gpu T4"),
         (Install((("a",), ("b",)), python="3.9", name="new", arch_list="8.0"), UV,
          "uv venv --python 3.9 new\nuv pip install --python new/bin/python a\nexport TORCH_CUDA_ARCH_LIST=8.0\nuv pip install --python new/bin/python b"),

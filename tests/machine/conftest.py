@@ -17,6 +17,9 @@ SETTINGS = (
     "CUDA_HOME",
     "CUDA_PATH",
     "CC",
+    "CXX",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
     "LD_PRELOAD",
     "PYTHONPATH",
 )
@@ -42,6 +45,7 @@ def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temp"))
     monkeypatch.setattr(toolchain, "USUAL_TOOLKIT", tmp_path / "no-toolkit")
+    monkeypatch.setattr(toolchain, "SYSTEM_HEADERS", ())
     monkeypatch.setattr(probe, "read_host", Host)
 
 

@@ -64,6 +64,14 @@ class Tool(Stored, frozen=True):
     path: str
     version: str | None = None  # None: it did not run, or said something else
     family: str = ""  # of a host compiler: gcc, clang or msvc
+    lacks: tuple[str, ...] = ()  # of an nvcc: the headers that torch includes, and that its toolkit has not
+
+
+class WheelHeaders(Stored, frozen=True):
+    """A folder of CUDA's headers that one of NVIDIA's wheels put into the environment."""
+
+    path: str
+    names: tuple[str, ...]  # those of them that torch includes
 
 
 class Code(Stored, frozen=True):
@@ -197,3 +205,6 @@ class Machine(Stored, frozen=True):
     repository: Repository | None = None
     trials: tuple[Trial, ...] = ()
     modules: Modules | None = None  # None: not looked at
+    other_nvccs: tuple[Tool, ...] = ()  # those that torch does not find by itself, such as a wheel's
+    wheel_headers: tuple[WheelHeaders, ...] = ()
+    lacks_python_h: bool = False

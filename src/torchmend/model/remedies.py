@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -171,11 +173,24 @@ class Rebuild:
 
     kind: ClassVar = "rebuild"
     in_place: bool = False
+    folder: str = ""  # of its `setup.py`, relative to the repository; empty if that is not known
+    makes: Words = ()  # the folders in it that a build in place copies into, and does not make itself
 
     def command(self, terminal: Terminal) -> str:
-        if self.in_place:
-            return Python("setup.py", "build_ext", "--inplace").command(terminal)
-        return Pip("install", "--no-build-isolation", "--no-deps", "--force-reinstall", ".").command(terminal)
+        folder = posixpath.normpath(posixpath.join(terminal.repo or "", self.folder)) if self.folder else "."
+        if not self.in_place:
+            # Without a slash, the installer would take the folder for the name of a package.
+            path = folder if re.match(r"\.\.?(?:[/\\]|$)|[/\\]|\w:", folder) else f"./{folder}"
+            options = ("--no-build-isolation", "--no-deps", "--force-reinstall")
+            return Pip("install", *options, path).command(terminal)
+        build = Python("setup.py", "build_ext", "--inplace", "--force").command(terminal)
+        if terminal.system == "windows":
+            lines = [*(terminal.line("mkdir", one.replace("/", "\\")) for one in self.makes), build]
+            return "\n".join(lines if folder == "." else [terminal.line("pushd", folder), *lines, "popd"])
+        if folder != "." and "/" in terminal.python and terminal.python[0] not in "/~":
+            build = f'"$OLDPWD"/{build}'
+        line = " && ".join([terminal.line("mkdir", "-p", *self.makes)] * bool(self.makes) + [build])
+        return line if folder == "." else f"({terminal.line('cd', folder)} && {line})"
 
 
 @dataclass(frozen=True)

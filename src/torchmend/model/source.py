@@ -96,6 +96,22 @@ class NativeBuild:
     portable: Literal["offered", "in-place"] | None = None  # plain PyTorch for all its modules
 
 
+# required: a main entry point cannot do without it. perhaps: another script, or only some runs, import it.
+Need = Literal["required", "perhaps", "optional", "unused"]
+
+
+class Compiled(NamedTuple):
+    """A module that a `setup.py` compiles."""
+
+    name: str  # dotted, as the script gives it
+    folder: str  # of the script
+    need: Need
+    in_repository: bool  # The imports look for it where a build in place puts it.
+    absent_folder: str = ""  # where that is, from `folder`, if the repository has no such folder
+    has_cuda: bool = False
+    script_imports: tuple[str, ...] = ()  # the top-level names; `Cython` also where it is only implied
+
+
 class Mend(NamedTuple):
     """The rewrite of a mention."""
 
@@ -216,6 +232,7 @@ class Source:
     files_read: int = 0
     ignored: tuple[str, ...] = ()  # the files and folders that the user left out
     builds: tuple[NativeBuild, ...] = ()
+    compiled: Callable[[], tuple[Compiled, ...]] = tuple  # is read when it is first asked for
     targets: tuple[Targets, ...] = ()  # every build's, and those of shell scripts and Dockerfiles
     mentions: tuple[Mention, ...] = ()
     demands: tuple[Demand, ...] = ()

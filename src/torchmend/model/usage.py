@@ -3,7 +3,7 @@
 Tests and docs are left out, unless the program imports them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -107,6 +107,8 @@ class Usage:
     # project puts in place itself, as `np.float = float` does, are left out.
     uses: tuple[Use, ...] = ()
     own: frozenset[str] = frozenset()  # the top-level names that are imported, and that the project supplies
+    # Finds the imports that have a word in their dotted name, those of the project's own modules too.
+    imports_naming: Callable[[str], tuple[Use, ...]] = field(default=lambda _: (), compare=False)
     # The scripts that train. If there is none, those that the README starts, or else all, and the packages.
     main: tuple[str, ...] = ()
     empty_submodules: tuple[str, ...] = ()  # Git has not fetched these, so their modules are unknown.

@@ -17,7 +17,7 @@ from torchmend.evidence.machine.host import glibc_version, read_host
 from torchmend.evidence.machine.interpreter import find_interpreter
 from torchmend.evidence.machine.modules import read_modules
 from torchmend.evidence.machine.places import find_candidates, search_roots
-from torchmend.evidence.machine.toolchain import ToolchainQuestion
+from torchmend.evidence.machine.toolchain import ToolchainQuestion, wheel_headers
 from torchmend.evidence.machine.torch_install import read_torch
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
@@ -50,8 +50,8 @@ def _read_environment(python: str | None, repo: Path | None) -> Machine:
     interpreter = find_interpreter(python)
     # This system's compilers and mounts say nothing about an environment of another.
     native = (interpreter.system == "windows") == (sys.platform == "win32")
-    toolchain = ToolchainQuestion(interpreter.prefix) if native else None
     path = interpreter.import_path
+    toolchain = ToolchainQuestion(interpreter.prefix, path) if native else None
     installed = packages.distributions(path)
     conda = packages.conda_packages(interpreter.prefix)
     install = read_torch(interpreter, installed, conda)
@@ -92,6 +92,8 @@ def _read_environment(python: str | None, repo: Path | None) -> Machine:
         compiler=compiler,
         repository=places.repository,
         modules=read_modules(path, installed),
+        other_nvccs=toolchain.others() if toolchain else (),
+        wheel_headers=wheel_headers(path),
     )
 
 

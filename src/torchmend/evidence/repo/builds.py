@@ -20,8 +20,8 @@ from torchmend.evidence.repo.texts import MOST_PLACES, File, PythonFile, Texts, 
 from torchmend.model.source import ArchFlag, NativeBuild, Targets
 
 _IS_SCRIPT = re.compile(r"Extension\b|cpp_extension|create_extension")
-_BUILDS = re.compile(r"(?i)ext(?:ension)?(?:_?type|_cls)?$|(?:^|\.)load(?:_inline)?$")
-_JIT = re.compile(r"(?:^|\.)load(?:_inline)?$")
+DECLARES = re.compile(r"(?i)ext(?:ension)?(?:_?type|_cls)?$|(?:^|\.)load(?:_inline)?$")
+JIT = re.compile(r"(?:^|\.)load(?:_inline)?$")
 _PYTHON_GUARD = re.compile(r"torch\.cuda\.device(?:_of)?\(")
 _TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC?)/")
 _PACKAGE = re.compile(r"""\bsetup\(\s*name\s*=\s*['"]([\w.-]+)""")
@@ -40,7 +40,7 @@ class _Draft:
     flags: list[ArchFlag] = field(default_factory=list)
 
 
-def _name_in(script: PythonFile, arguments: Node) -> str | None:
+def name_in(script: PythonFile, arguments: Node) -> str | None:
     for at, argument in enumerate(arguments.named_children):
         if text_of(argument.child_by_field_name("name")) == "name":
             argument = argument.child_by_field_name("value") or argument
@@ -85,17 +85,17 @@ class Builds:
         for call in descendants(script.source.root):
             arguments = call.child_by_field_name("arguments") if call.type == "call" else None
             callee = text_of(call.child_by_field_name("function")) if arguments else ""
-            if arguments is None or not _BUILDS.search(callee[-80:]):
+            if arguments is None or not DECLARES.search(callee[-80:]):
                 continue
             nodes = script.source.expanded(arguments)
             strings = [value for node in nodes if (value := string_value(node))]
             named = [one for one in strings if PurePosixPath(one).suffix in native_source.SUFFIXES]
-            jit = _JIT.search(callee) is not None
+            jit = JIT.search(callee) is not None
             if jit and "cpp_extension" not in (script.source.resolve(callee) or ""):
                 continue
             hints = [one.replace(".", "/") + "/" for one in strings if one not in named]
             sources = [path for one in named if (path := self._find(one, script.path, hints))]
-            name = _name_in(script, arguments)
+            name = name_in(script, arguments)
             if any("*" in one for one in named):
                 sources = []
             if name or sources or jit or callee.endswith("Extension"):

@@ -6,6 +6,7 @@ from functools import cache, partial
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
 from torchmend.evidence.repo.call_sites import call_sites
+from torchmend.evidence.repo.compiled import compiled_modules
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
@@ -31,6 +32,7 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
     """Each reader takes the files that it needs from `texts`, and fills one field."""
     python = texts.of_kind("python")
     imports = Imports(python)
+    usage = cache(partial(read_usage, texts, imports, started_by(command, texts)))
     builds = with_portable(Builds(texts, imports).all(), texts)
     scripted = [one for file in texts.of_kind("script").values() for one in script_targets(file, builds)]
     around = Surroundings(texts, imports, builds)
@@ -57,7 +59,8 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
         home_of=cache(partial(home_of, texts)),
         defines=cache(partial(defines, texts)),
         calls=partial(call_sites, texts, around),
-        usage=cache(partial(read_usage, texts, imports, started_by(command, texts))),
+        usage=usage,
+        compiled=cache(partial(compiled_modules, texts, builds, usage)),
         edit=editor(texts),
         declared=cache(partial(_declared, texts)),
         # These three come last: they cover whatever the readers above have loaded.

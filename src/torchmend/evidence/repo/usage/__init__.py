@@ -97,6 +97,14 @@ class _Program:
         fallback_for = place.fallback_for if is_sure else ()
         return Use(place.name, place.spot, reach, when, place.module, place.head, place.passed, fallback_for)
 
+    def imports_naming(self, word: str) -> tuple[Use, ...]:
+        return tuple(
+            self.use(path, place)
+            for path, reading in sorted(self.readings.items())
+            for place in reading.imports
+            if word in place.name.split(".")
+        )
+
 
 def read_usage(texts: Texts, imports: Imports | None = None, main: Sequence[PurePosixPath] = ()) -> Usage:
     """`main` names the scripts that will be started, if the caller knows them. Nothing is run."""
@@ -124,6 +132,7 @@ def read_usage(texts: Texts, imports: Imports | None = None, main: Sequence[Pure
         imports={name: tuple(by_package[name]) for name in sorted(by_package)},
         uses=tuple(uses),
         own=frozenset(own - {""}),
+        imports_naming=program.imports_naming,
         main=tuple(map(str, entries.main)),
         empty_submodules=tuple(
             str(one) for one in program.own.submodules if one not in folders and one not in texts.tree.ignored

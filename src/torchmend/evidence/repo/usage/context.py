@@ -21,6 +21,7 @@ _IS_MAIN = re.compile(r"""\(?(?:__name__ *== *['"]__main__['"]|['"]__main__['"] 
 _CATCHES = re.compile(r"^except\s*$|Import|ModuleNotFound|Attribute|TypeError|\b(?:Base)?Exception\b")
 _SUPPRESSES = re.compile(r"suppress\(|(?:try|optional|ignore)_?import|import_?(?:guard|error)", re.IGNORECASE)
 _STOPS = re.compile(r"raise\b|(?:\w+\.)?_?(?:exit|quit)\(")
+_UNLESS = re.compile(r"not (?!.*(?:isinstance|startswith|endswith|\.name\b|\bstr\())")
 _LEAVES = ("return_statement", "continue_statement", "break_statement")
 _WHOLE = frozenset({"import_statement", "import_from_statement"})
 _LONGEST_TEST = 500
@@ -89,11 +90,20 @@ class Descent:
             behind = behind.at_most(self._on(test)) if test else behind
             yield behind
 
+    def _stops(self, handler: Node | None) -> bool:
+        """It also stops if it does nothing but raise unless a switch is set, as for a build or the docs."""
+        last = _last(handler)
+        if handler and last and last.type == "if_statement" and not last.child_by_field_name("alternative"):
+            is_alone = sum(one.type != "comment" for one in handler.named_children) == 1
+            if is_alone and _UNLESS.match(self._start_of(last.child_by_field_name("condition"))):
+                last = _last(last.child_by_field_name("consequence"))
+        return _STOPS.match(self._start_of(last)) is not None
+
     def _try_statement(self, node: Node, parts: list[Node], context: Context) -> Iterator[Context]:
         """A handler that only stops the program makes nothing optional."""
         handlers = [one for one in parts if one.type == "except_clause"]
         catching = [one for one in handlers if _CATCHES.search(self._start_of(one).partition(":")[0])]
-        recovers = any(not _STOPS.match(self._start_of(_last(_last(one)))) for one in catching)
+        recovers = any(not self._stops(_last(one)) for one in catching)
         tried = context.at_most(When.GUARDED) if recovers else context
         body = node.child_by_field_name("body") if context.when is When.ALWAYS or context.handles else None
         for part in parts:

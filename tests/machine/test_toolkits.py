@@ -1,0 +1,85 @@
+"""Which toolkit builds for the GPUs: one that is there, NVIDIA's wheels, or none."""
+
+from dataclasses import replace
+
+import pytest
+
+from torchmend.commands.given import given_facts
+from torchmend.evidence.machine.probe import probe
+from torchmend.knowledge.cuda import toolkit_wheels
+from torchmend.planning.toolkit import Usable, toolkit_for
+
+LIBRARIES = toolkit_wheels.LIBRARY_HEADERS
+COMPILERS = tuple(name for name in toolkit_wheels.headers() if name not in LIBRARIES)
+
+
+def put_headers(home, names):
+    for name in names:
+        (home / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / "include" / name).touch()
+
+
+@pytest.fixture
+def toolkit(program):
+    def write(home, cuda, headers=COMPILERS + LIBRARIES):
+        program("nvcc", f"print('Cuda compilation tools, release {cuda}, V{cuda}.1')", home / "bin")
+        put_headers(home, headers)
+        return str(home)
+
+    return write
+
+
+@pytest.fixture
+def machine(env, program):
+    """torch as its wheels install it, and a gcc."""
+
+    def make(cuda="13.0", gcc=12):
+        env.install_torch("2.9.1", cuda)
+        put_headers(env.site / "nvidia/cu13", ("cuda_runtime.h", *LIBRARIES))
+        for name in ("gcc", "g++"):
+            program(name, f"print('gcc (GCC) {gcc}.2.0 Free Software Foundation')")
+        return env
+
+    return make
+
+
+def choice(env, gpu="RTX 5090"):
+    found = probe(str(env), ask_driver=False)
+    return toolkit_for(found._replace(facts=replace(found.facts, gpus=given_facts(gpus=[gpu]).gpus)))
+
+
+def test_the_wheels_are_held_to_torchs_release_and_then_found(machine, toolkit):
+    env = machine()
+    names = ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")
+    assert choice(env).packages == tuple(f"nvidia-{name}==13.0.*" for name in names)
+    home = toolkit(env.site / "nvidia/cu13", "13.0", COMPILERS)
+    assert choice(env) == Usable(home, "13.0", "12.0")
+
+
+def test_cccl_has_its_own_numbers_from_13_3_and_stays_if_it_is_there():
+    assert toolkit_wheels.requirements("13.4")[-1] == "nvidia-cuda-cccl>=13.3,<14"
+    assert not any("cccl" in one for one in toolkit_wheels.requirements("13.2", ["nv/target"]))
+
+
+def test_a_toolkit_that_torch_would_not_find_is_taken_if_it_fits(machine, toolkit, tmp_path):
+    toolkit(tmp_path, "11.8")
+    home = toolkit(tmp_path / "no-toolkit-12.8", "12.8", COMPILERS)
+    assert choice(machine("12.8")) == Usable(home, "12.8", "12.0")
+
+
+@pytest.mark.parametrize(
+    ("torch", "nvcc", "headers", "gcc", "gpu", "reason"),
+    [
+        ("12.8", None, (), 12, "RTX 5090", "only for CUDA 13"),
+        ("12.8", "13.0", COMPILERS, 12, "RTX 5090", "torch was built with 12.8"),
+        ("12.8", "12.4", COMPILERS, 12, "RTX 5090", "does not know your"),
+        ("12.8", "12.8", (), 12, "RTX 5090", "lacks crt/host_config.h"),
+        ("13.0", None, (), 12, "V100", "no longer compiles"),
+        ("13.0", "13.0", COMPILERS, 16, "RTX 5090", "accepts gcc up to 15"),
+        (None, "13.0", COMPILERS, 12, "RTX 5090", "not built for CUDA"),
+    ],
+)
+def test_it_says_why_there_is_none(machine, toolkit, tmp_path, torch, nvcc, headers, gcc, gpu, reason):
+    if nvcc:
+        toolkit(tmp_path, nvcc, headers)
+    assert reason in choice(machine(torch, gcc), gpu)
