@@ -139,3 +139,70 @@ def test_a_binary_for_another_gpu_is_an_error_only_if_the_command_loaded_it(tmp_
     found = [(one["cause"], one["severity"]) for one in done.report["findings"]]
     assert found == [("extension-wrong-arch", "error" if is_loaded else "warning")]
     assert done.status == is_loaded
+
+
+POINTS = """
+at::Tensor group_points(at::Tensor points, at::Tensor idx);
+at::Tensor group_points_grad(at::Tensor grad, at::Tensor idx, const int n);
+at::Tensor three_nn(at::Tensor unknown, at::Tensor known, int count);
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  m.def("group_points", &group_points);
+  m.def("group_points_grad", &group_points_grad);
+  m.def("three_nn", &three_nn);
+}
+"""
+GROUPING = """
+import torch
+{}
+class Group(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, index):
+        ctx.index = index
+        return ext.group_points(x, index)
+    @staticmethod
+    def backward(ctx, gradient):
+        return ext.group_points_grad(gradient, ctx.index, 3), None
+x = torch.tensor([1.0, 3, 2], device="cuda", requires_grad=True)
+y = Group.apply(x.view(1, 1, 3), torch.tensor([[[2, 2, 0]]]).int().cuda())
+y.sum().backward()
+print(y.detach().flatten(), x.grad, flush=True)
+ext.three_nn(x, x, 3)
+"""
+LOAD = "from torch.utils.cpp_extension import load\next = load('points', ['{}', 'kernels.cu'])"
+WAYS = {
+    "in a package that only installing makes": "import points._ext as ext",
+    "required but for setup.py": (
+        "try:\n    import points._ext as ext\nexcept ImportError:\n    if not hasattr(torch, 'SETUP'):\n        raise"
+    ),
+    "loaded": LOAD.format("bind.cpp"),
+    "loaded from a copy": "import shutil\nshutil.copy('bind.cpp', 'copy.cpp')\n" + LOAD.format("copy.cpp"),
+}
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+def test_each_function_has_its_own_stand_in_or_none(tmp_path, way):
+    (tmp_path / "bind.cpp").write_text(POINTS)
+    (tmp_path / "setup.py").write_text(
+        "from torch.utils.cpp_extension import CUDAExtension\nCUDAExtension('points._ext', ['bind.cpp'])"
+    )
+    done = rehearse_text(tmp_path, GROUPING.format(way))
+    assert done.out == "tensor([2., 2., 1.], device='cuda:0') tensor([1., 0., 2.], device='cuda:0')\n"
+    assert done.status == 2 and ".three_nn` is compiled" in done.report["rehearsal"]["unfinished"]
+
+
+@pytest.mark.live
+def test_a_stand_in_is_charged_for_its_result_alone_and_ignores_autocast(tmp_path):
+    script = """
+        import torch, attention
+        value, places = torch.ones(1, 4, 8, 64).cuda(), torch.full((1, 512, 8, 1, 16, 2), 0.5).cuda()
+        weights, shapes = torch.ones(1, 512, 8, 1, 16).cuda(), torch.tensor([[2, 2]]).cuda()
+        starts = shapes[0, :1] * 0
+        before = torch.cuda.memory_allocated()
+        with torch.autocast("cuda"):
+            out = attention.ms_deform_attn_forward(value, shapes, starts, places, weights, 64)
+        print(out.dtype, (torch.cuda.max_memory_allocated() - before) / out.nbytes)
+        found = attention.ms_deform_attn_backward(value, shapes, starts, places, weights, out, 64)
+        print(*{one.device for one in found})
+    """
+    assert rehearse_text(tmp_path, script).passed().out == "torch.float32 1.0\ncuda:0\n"

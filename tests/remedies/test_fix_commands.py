@@ -52,7 +52,7 @@ def test_other_formats_carry_the_same_diff(cli, repo):
 def test_a_repository_without_extensions_is_told_so(cli, tmp_path):
     status, diff, notes = cli("fix", tmp_path, "--portable", "--apply")
     assert (status, diff, list(tmp_path.iterdir())) == (0, "", [])
-    assert notes.startswith("found no 3D deformable convolution")
+    assert notes.startswith("found no extension that has")
 
 
 def test_what_cannot_be_done_has_status_2(cli, repo):

@@ -75,6 +75,10 @@ RECOGNISED = {
         {"op.py": (deform() + "x.cuda(async=True)  # 显卡\n").replace("\n", "\r\n").encode("gbk")},
         ["volume_ext.py"],
     ),
+    "more in the module": (
+        {"op.py": deform(), "nms.py": "from volume_ext import nms\nnms()"},
+        ["volume_ext/__init__.py", "volume_ext/_deform3d.py", "volume_ext/calling.py"],
+    ),
     "pool": ({"op.py": pool()}, ["portable_corner_pools.py", "top_pool.py"]),
     "pool named by its wrapper": (
         {"op.py": pool("tp", owner="TopPoolFunction")},
@@ -90,10 +94,6 @@ LOOK_ALIKES = {
     "pool returning tensors": ({"op.py": pool(item="")}, None),
     "pool of no direction": ({"op.py": pool("roi_pool") + "# top_pool"}, None),
     "the user's own Python": ({"op.py": deform(), "volume_ext.py": ""}, "`volume_ext.py` supplies it"),
-    "more in the module": (
-        {"op.py": deform(), "nms.py": "from volume_ext import nms\nnms()"},
-        "no portable nms",
-    ),
     "another package's": ({"op.py": deform("from elsewhere import _C", "_C.")}, "outside this repository"),
     "compiled on first use": ({"op.py": deform("volume_ext = load('x')")}, "op.py:3 calls a 3D"),
     "broken": ({"op.py": deform() + "print 'x'"}, "not valid Python 3"),

@@ -59,7 +59,7 @@ def _undo(repo: str, output_format: str, language: str) -> int:
 @click.option(
     "--portable",
     is_flag=True,
-    help=Text("Replace 3D deformable convolution and corner pool extensions with plain PyTorch."),
+    help=Text("Replace the extensions that have stand-ins with plain PyTorch."),
 )
 @machine_options.python
 @machine_options.machine

@@ -179,7 +179,7 @@ def fix_portable(repo: PathLike = ".", *, apply: bool = False, ignore: str | Ite
     extensions = extensions_in(open_repository(root, ignore))
     portable = portable_fix(extensions)
     edits = pending(root, portable.edits)
-    notes = portable.notes or (Text("found no 3D deformable convolution or corner pool extension"),)
+    notes = portable.notes or (Text("found no extension that has a portable stand-in"),)
     return FixReport(
         facts=Facts(),
         findings=(),

@@ -229,7 +229,7 @@ def _listed(cards: Sequence[VirtualCard]) -> str:
 
 
 def _extension_settings(root: Path, texts: Texts, source: Source, observed: Machine) -> dict[str, object]:
-    modules = extensions_in(texts).modules
+    extensions = extensions_in(texts)
     with_torch = [build for build in source.builds if build.by_torch or build.entries]
     return {
         "root": str(root),
@@ -237,7 +237,9 @@ def _extension_settings(root: Path, texts: Texts, source: Source, observed: Mach
         "unguarded": [
             name for build in with_torch if build.entries and not build.guarded for name in build.modules
         ],
-        "stand_ins": {module.name: module.interface for module in modules},
+        "stand_ins": extensions.stand_ins_by_import(),
+        "stand_ins_by_source": extensions.bindings,
+        "absent_packages": [module.package for module in extensions.modules if module.needs_package],
         "libraries": {
             os.path.realpath(one.path): bool(one.code.targets or one.code.other_targets)
             for one in observed.extensions

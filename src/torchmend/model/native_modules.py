@@ -1,11 +1,14 @@
 """Native modules that a repository imports, known by what they are asked to do."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from torchmend.model.findings import Location
 
-Interface = Literal["deform_conv3d", "top_pool", "bottom_pool", "left_pool", "right_pool"]
+MARK = "Written by `torchmend fix --portable`"  # in each module that takes a compiled one's place
+
+# For each function, its stand-in below `torchmend_runtime.ops`, as in "kernels.roi:align_forward".
+StandIns = Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,12 +16,19 @@ class NativeModule:
     """Paths are relative to the repository, with forward slashes."""
 
     name: str  # without its package
-    interface: Interface
+    stand_ins: StandIns
+    missing: tuple[str, ...] = ()  # the functions that the repository takes from it and that have none
     called_at: Location
     folder: str  # where the import would find a file of that name
-    in_package: bool  # imported as part of the package in `folder`, not from the top level
+    package: str = ""  # the last part of its package's name; empty if it is imported from the top level
+    needs_package: bool = False  # `folder` is not there yet
     source: str | None = None  # a Python file that answers the import already
     built_in_place: bool = False  # a compiled module of that name lies in `folder`
+
+    @property
+    def is_mostly_covered(self) -> bool:
+        """Then a portable module is worth advising, since a project seldom runs all that it bundles."""
+        return len(self.stand_ins) > len(self.missing)
 
 
 @dataclass(frozen=True)
@@ -26,3 +36,19 @@ class Extensions:
     modules: tuple[NativeModule, ...]
     notes: tuple[str, ...] = ()  # near misses
     unread: tuple[str, ...] = ()  # a note for each file or folder that could not be read
+    bindings: Mapping[str, StandIns] = field(default_factory=dict)  # by the C++ file that exports them
+
+    def stand_ins_by_import(self) -> dict[str, dict[str, str]]:
+        """By the last two parts of a module's name. A function on which namesakes differ is left out."""
+        namesakes: dict[str, list[NativeModule]] = {}
+        for module in self.modules:
+            namesakes.setdefault(f"{module.package}.{module.name}".lstrip("."), []).append(module)
+        return {
+            key: {
+                name: path
+                for module in group
+                for name, path in module.stand_ins.items()
+                if all(name not in one.missing and one.stand_ins.get(name, path) == path for one in group)
+            }
+            for key, group in namesakes.items()
+        }

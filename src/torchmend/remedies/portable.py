@@ -6,23 +6,32 @@ Files are only added. The user's Python, and the extensions' sources, stay as th
 from pathlib import PurePosixPath
 
 from torchmend.model.edits import Edit, Fix
-from torchmend.model.native_modules import Extensions, NativeModule
+from torchmend.model.native_modules import MARK, Extensions, NativeModule
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import runtime_folder
 
 _POOLS = "portable_corner_pools"
-_POOL_MODULE = '''\
-"""Stands in for the compiled module of this name. Written by `torchmend fix --portable`."""
-
-from {package}{module} import {interface} as _pool
-
-forward = _pool.forward
-backward = _pool.backward
-'''
+_HEADER = f'"""Stands in for the compiled module of this name. {MARK}."""\n\n'
+_SHARED = "kernels.calling"
 
 
 def _op(name: str) -> bytes:
-    return (runtime_folder() / "ops" / f"{name}.py").read_bytes()
+    return (runtime_folder() / "ops" / f"{name.replace('.', '/')}.py").read_bytes()
+
+
+def _package(module: NativeModule) -> dict[PurePosixPath, bytes]:
+    """A package that holds all it needs, so that it works under whatever name it is imported."""
+    folder = PurePosixPath(module.folder, module.name)
+    places = {name: path.split(":") for name, path in module.stand_ins.items()}
+    # The underscore keeps a file from hiding a function of its name, such as `nms`.
+    stems = {op: f"_{op.rpartition('.')[2]}" for op in sorted({op for op, _ in places.values()})}
+    stems[_SHARED] = "calling"
+    lines = [f"from . import {', '.join(stem for op, stem in stems.items() if op != _SHARED)}"]
+    lines += ["from .calling import unavailable as _unavailable", ""] if module.missing else [""]
+    lines += [f"{name} = {stems[op]}.{function}" for name, (op, function) in places.items()]
+    lines += [f'{name} = _unavailable(__name__, "{name}")' for name in module.missing]
+    files = {folder / "__init__.py": (_HEADER + "\n".join(lines) + "\n").encode()}
+    return files | {folder / f"{stem}.py": _op(op) for op, stem in stems.items()}
 
 
 def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:
@@ -30,11 +39,17 @@ def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:
     folder = PurePosixPath(module.folder)
     # In one folder Python prefers a compiled module to a .py file, and a package to both.
     path = folder / module.name / "__init__.py" if module.built_in_place else folder / f"{module.name}.py"
-    if module.interface == "deform_conv3d":
+    ops = {one.partition(":")[0] for one in module.stand_ins.values()}
+    if module.missing or ops not in ({"deform3d"}, {"corner_pools"}):
+        return _package(module)
+    if ops == {"deform3d"}:
         return {path: _op("deform3d")}
-    package = "." * (1 + module.built_in_place) if module.in_package else ""
-    text = _POOL_MODULE.format(package=package, module=_POOLS, interface=module.interface)
-    return {path: text.encode(), folder / f"{_POOLS}.py": _op("corner_pools")}
+    dots = "." * (1 + module.built_in_place) if module.package else ""
+    pool = module.stand_ins["forward"].partition(":")[2].partition(".")[0]
+    text = (
+        f"from {dots}{_POOLS} import {pool} as _pool\n\nforward = _pool.forward\nbackward = _pool.backward\n"
+    )
+    return {path: (_HEADER + text).encode(), folder / f"{_POOLS}.py": _op("corner_pools")}
 
 
 def portable_fix(extensions: Extensions) -> Fix:
@@ -57,5 +72,12 @@ def portable_fix(extensions: Extensions) -> Fix:
                 place=module.called_at,
             )
         )
+        if module.missing:
+            notes.append(
+                Text(
+                    "there is no portable {others}: a call of one raises `NotImplementedError`",
+                    others=", ".join(f"{module.name}.{name}" for name in module.missing),
+                )
+            )
     edits = tuple(Edit(str(path), None, content) for path, content in sorted(files.items()))
     return Fix(edits, (*notes, *extensions.notes))

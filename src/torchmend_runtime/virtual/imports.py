@@ -10,9 +10,14 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any, Optional
 
 from . import blame, faults
-from .settings import DECLARED, LIBRARIES, ROOT, STAND_INS
+from .settings import ABSENT_PACKAGES, DECLARED, LIBRARIES, ROOT, STAND_INS, stand_ins_of
 
-_NAMES = {*DECLARED, *STAND_INS, *(os.path.basename(path).split(".")[0] for path in LIBRARIES)}
+_NAMES = {
+    *DECLARED,
+    *ABSENT_PACKAGES,
+    *(name.rpartition(".")[2] for name in STAND_INS),
+    *(os.path.basename(path).split(".")[0] for path in LIBRARIES),
+}
 
 
 def _native_calls() -> Any:
@@ -52,6 +57,14 @@ def _importer() -> Any:
     return frame
 
 
+def _gives_up(body: Any) -> bool:
+    """A condition on the `raise` is mostly for setup.py or the docs, which import the package unbuilt."""
+    last = body[-1]
+    if isinstance(last, ast.If):
+        return _gives_up(last.body) and (not last.orelse or _gives_up(last.orelse))
+    return isinstance(last, ast.Raise)
+
+
 def _is_optional(frame: Any) -> bool:
     """Whether the importing line lies in a `try` with a way round it, as it would on the real machine."""
     try:
@@ -61,7 +74,7 @@ def _is_optional(frame: Any) -> bool:
     return any(
         getattr(inner, "lineno", None) == frame.f_lineno
         for node in ast.walk(tree)
-        if isinstance(node, ast.Try) and not all(isinstance(one.body[-1], ast.Raise) for one in node.handlers)
+        if isinstance(node, ast.Try) and not all(_gives_up(one.body) for one in node.handlers)
         for statement in node.body
         for inner in ast.walk(statement)
     )
@@ -86,9 +99,14 @@ class _Finder:
             if has_kernels is None:
                 return real
             return ModuleSpec(name, _Loader(real, has_kernels), origin=real.origin)  # type: ignore[arg-type]
+        if real is None and name in ABSENT_PACKAGES and not _is_optional(_importer()):
+            package = ModuleSpec(name, None, is_package=True)
+            package.submodule_search_locations = [os.path.join(ROOT, name)]
+            return package
+        has_stand_ins = bool(stand_ins_of(name))
         # A folder of sources with the module's name is a namespace package, which has no origin.
-        is_missing = real is None or (real.origin in (None, "namespace") and last in STAND_INS)
-        if not is_missing or not (last in DECLARED or last in STAND_INS):
+        is_missing = real is None or (real.origin in (None, "namespace") and has_stand_ins)
+        if not is_missing or not (last in DECLARED or has_stand_ins):
             return real
         if (path is not None and not _in_repository(path)) or _is_optional(_importer()):
             return real

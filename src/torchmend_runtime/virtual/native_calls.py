@@ -1,26 +1,63 @@
 """Calls into compiled code outside torch: checked for the current GPU, then run, replaced or refused."""
 
+import filecmp
 import functools
 import importlib
 import inspect
+import os
 import sys
 import types
-from typing import Any
+from operator import attrgetter
+from typing import Any, Dict, List
 
 from .. import boot
-from . import blame, cards, faults, rules, tags
+from . import blame, cards, faults, private, rules, tags
 from .cards import thread
-from .settings import STAND_INS, UNGUARDED
+from .settings import ROOT, STAND_INS, STAND_INS_BY_SOURCE, UNGUARDED, stand_ins_of
 
 
 def _stand_in(module: str, name: str) -> Any:
-    interface = STAND_INS.get(module.rpartition(".")[2])
-    if interface is None:
+    path = stand_ins_of(module).get(name)
+    if path is None:
         return None
-    if interface == "deform_conv3d":
-        return getattr(importlib.import_module("..ops.deform3d", __package__), name, None)
-    pools = importlib.import_module("..ops.corner_pools", __package__)
-    return getattr(getattr(pools, interface), name, None)
+    file, _, attributes = path.partition(":")
+    return attrgetter(attributes)(importlib.import_module(f"..ops.{file}", __package__))
+
+
+def _stand_ins_from(files: List[str]) -> Dict[str, str]:
+    """Those of a build at run time. StyleGAN3 copies its sources to a cache first."""
+    own = {os.path.realpath(os.path.join(ROOT, path)): found for path, found in STAND_INS_BY_SOURCE.items()}
+    for file in map(os.path.realpath, files):
+        if file in own:
+            return own[file]
+        same = [found for path, found in own.items() if _is_copy(file, path)]
+        if same and all(found == same[0] for found in same):
+            return same[0]
+    return {}
+
+
+def _is_copy(file: str, original: str) -> bool:
+    try:
+        return filecmp.cmp(file, original, shallow=False)
+    except OSError:
+        return False
+
+
+def _run_stand_in(stand_in: Any, args: Any, kwargs: Any) -> Any:
+    """Only what it hands back counts as GPU memory, since the kernel has none of its temporaries."""
+    empty = [tensor for tensor in tags.tensors_in(args) if not tensor.numel()]
+    try:
+        with cards.setting(uncharged=True):
+            result = stand_in(*args, **kwargs)
+    except ModuleNotFoundError as error:
+        blame.theirs(error)
+        raise
+    for tensor in tags.tensors_in([result, empty]):
+        tag = tags.tag_of(tensor)
+        if tag is not None and tag.device >= 0 and tensor.numel():
+            with private.no_overrides():
+                tags.stamp(private.storage_of(tensor), tag.device)
+    return result
 
 
 def _check_guard(module: str, name: str, args: Any) -> None:
@@ -61,7 +98,7 @@ def operator(module: str, name: str, real: Any, has_kernels: bool) -> Any:
         stand_in = _stand_in(module, name)
         if stand_in is not None:
             faults.once("stand-in", operator=full_name)
-            return stand_in(*args, **kwargs)
+            return _run_stand_in(stand_in, args, kwargs)
         # It would see CPU tensors. One that does not check them would launch nothing, and return noise.
         if has_kernels:
             raise faults.limit("extension", full_name, fatal=True)
@@ -102,10 +139,11 @@ def _loading(load: Any) -> Any:
     def loaded(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         sources = given.get("sources", ())
-        files = [sources] if isinstance(sources, str) else map(str, sources)
+        files = [sources] if isinstance(sources, str) else list(map(str, sources))
         if given.get("cuda_sources") or given.get("with_cuda") or any(one.endswith(".cu") for one in files):
             if not given.get("is_python_module", True):
                 raise faults.limit("extension", given["name"], fatal=True)
+            STAND_INS.setdefault(given["name"], _stand_ins_from(files))
             return sys.modules.setdefault(given["name"], Absent(given["name"]))
         module = load(*args, **kwargs)
         return watched(module, False) if inspect.ismodule(module) else module

@@ -23,7 +23,15 @@ SHAPES_ONLY: bool = _given["shapes_only"]
 MOUNTS: List[str] = _given.get("mounts", [])  # the real machine's mount points
 ROOT: str = _given["root"]
 LIBRARIES: Dict[str, bool] = _given["libraries"]  # by path: whether it holds GPU code
-# These three go by the last part of a module's name.
+# These two go by the last part of a module's name.
 DECLARED: List[str] = _given["declared"]  # the extensions that the repository builds
 UNGUARDED: List[str] = _given["unguarded"]
-STAND_INS: Dict[str, str] = _given["stand_ins"]
+# Each function's stand-in, as a dotted path below `ops`: by the last two parts of a module's name, and by the
+# file in the repository that binds it.
+STAND_INS: Dict[str, Dict[str, str]] = _given["stand_ins"]
+STAND_INS_BY_SOURCE: Dict[str, Dict[str, str]] = _given.get("stand_ins_by_source", {})
+ABSENT_PACKAGES: List[str] = _given.get("absent_packages", [])  # only installing an extension makes them
+
+
+def stand_ins_of(module: str) -> Dict[str, str]:
+    return STAND_INS.get(".".join(module.split(".")[-2:]), {})

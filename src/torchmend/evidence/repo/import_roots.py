@@ -57,3 +57,16 @@ class ImportRoots:
         bases = [importer.parents[module.level - 1]] if module.level else self.roots(importer)
         folders = [base.joinpath(*module.parts[:-1]) for base in bases]
         return [folder for folder in folders if folder in self._folders]
+
+    def folders_once_built(self, importer: PurePosixPath, module: Module) -> list[PurePosixPath]:
+        """As `folders`, for a module whose package only installing puts on the path, or makes at all."""
+        if module.level:
+            return []
+        package = module.parts[:-1]
+        own = [
+            one for one in self._folders if one.parts[-len(package) :] == package and self._is_package(one)
+        ]
+        return sorted(own) or [root.joinpath(*package) for root in self.roots(importer)]
+
+    def has_folder(self, folder: PurePosixPath) -> bool:
+        return folder in self._folders

@@ -19,7 +19,8 @@ def home_of(texts: Texts, dotted: str) -> Home | None:
         if path.with_suffix("").parts[at : at + len(parts)] == parts
     }
     if not roots:
-        is_portable = any(one.name == parts[-1] and not one.source for one in extensions_in(texts).modules)
+        unbuilt = (one for one in extensions_in(texts).modules if one.is_mostly_covered and not one.source)
+        is_portable = any(one.name == parts[-1] for one in unbuilt)
         return Home("", is_portable=True) if is_portable else None
     root = min(roots, key=lambda one: (len(one.parts), one))
     project = root.parent if root.name == "src" else root

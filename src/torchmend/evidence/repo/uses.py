@@ -22,7 +22,14 @@ class Use:
     line: int
     owner: str  # the enclosing class, or ""
     arguments: tuple[str, ...] | None  # the source of each positional one; None if this is no call
+    keywords: int  # how many more are passed by name
     takes_only_item: bool  # the result is read as a list of one
+
+    def fits(self, parameters: int) -> bool:
+        """Whether a function with that many could be meant."""
+        if self.arguments is None or any(one.startswith("*") for one in self.arguments):
+            return True
+        return len(self.arguments) + self.keywords == parameters
 
 
 def _imported_names(tree: ast.Module) -> dict[str, list[Module]]:
@@ -82,6 +89,7 @@ def read_uses(source: str) -> list[Use] | None:
                     line=start.lineno,
                     owner=owners[-1] if owners else "",
                     arguments=tuple(ast.unparse(argument) for argument in call.args) if call else None,
+                    keywords=len(call.keywords) if call else 0,
                     takes_only_item=call is not None and _takes_only_item(parents[call]),
                 )
             )
