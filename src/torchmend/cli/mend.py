@@ -37,8 +37,9 @@ class _Command(options.Command):
     ),
     short_help=Text("Get it to train."),
     help=Text(
-        "Rehearse COMMAND on virtual GPUs, and cure one failure after another until it trains. Without --apply, "
-        "neither the repository nor an existing environment changes. The exit status is 0 if it trains."
+        "Rehearse COMMAND on virtual GPUs, and cure one failure after another until it trains. Without "
+        "--apply, neither the repository nor an existing environment changes. The exit status is 0 "
+        "if it trains."
     ),
 )
 @click.argument("repo", default=".", metavar="[REPO]")

@@ -12,9 +12,9 @@ from torchmend.commands.diagnosing import report_on
 from torchmend.commands.repository import read_repository
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.walk import Tree
-from torchmend.model.edits import Change, Situation
+from torchmend.model.edits import Change, Failure, Situation
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Finding, Report
+from torchmend.model.findings import Report
 from torchmend.model.observations import Observations
 from torchmend.model.source import Source
 from torchmend.remedies.draft import Draft
@@ -44,14 +44,14 @@ class Drafting:
         text, real = self._saved(path)
         return text and (self.draft.text(real) or text)
 
-    def look(self, source: Source | None = None, met: Sequence[Finding] = ()) -> Situation:
-        """`source` saves reading a draft that has no edits yet. `met` are the failures of a run."""
+    def look(self, source: Source | None = None, failure: Failure | None = None) -> Situation:
+        """`source` saves reading a draft that has no edits yet."""
         source = source or read_repository(Texts(self._tree, self._read), self._silence, self._command)
         return Situation(
             facts=self._facts,
             source=source,
             findings=judged(source, self._facts).findings,
-            met=tuple(met),
+            failure=failure,
             text=lambda path: self._read(PurePosixPath(path)) or "",
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Location, Report
@@ -38,7 +39,12 @@ class Change:
     splices: tuple[Splice, ...] = ()
     needs: tuple[str, ...] = ()  # lines that the file must have: `import sys`, `#include <ATen/ATen.h>`
     risk: str = ""  # why it waits for --unsafe; empty if it changes nothing else
-    is_from_a_run: bool = False  # Only the failure of a rehearsal shows the need for it.
+    is_from_a_run: bool = False  # It is one guess at what a rehearsal failed on, and is tried alone.
+
+
+class Failure(NamedTuple):
+    error: str  # in the job's own words
+    places: tuple[Location, ...]  # the project's lines in the traceback, the innermost first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +54,7 @@ class Situation:
     facts: Facts
     source: Source
     findings: tuple[Finding, ...]
-    met: tuple[Finding, ...] = ()  # the failures of a rehearsal of this very source
+    failure: Failure | None = None  # of a rehearsal of this very source
     text: Callable[[str], str]  # of the file at a path; the offsets in `source` count in it
 
     def places_of(self, cause: str) -> set[Location | None]:

@@ -33,3 +33,9 @@ class JobEvent:
     @property
     def user_frame(self) -> Frame | None:
         return user_frame(self.frames)
+
+
+def error_of(event: JobEvent) -> str:
+    """The exception of a crash. One from a loader's worker or a replica ends with the original's."""
+    headline = str(event.values.get("headline", ""))
+    return headline.splitlines()[-1] if "Original Traceback" in headline else headline

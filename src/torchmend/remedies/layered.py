@@ -122,7 +122,7 @@ class Layered:
         """Makes this the user's environment with those distributions in it."""
         if staged == self._staged:
             return
-        old, new, emptied = self.differences(self._staged), self.differences(staged), set()
+        old, new, emptied = self.differences(self._staged), self.differences(staged), set[Path]()
         for name in old.keys() | new.keys():
             if name[0] != "data" and old.get(name, self) != new.get(name, self):
                 self._put(name, source := new[name] if name in new else self._at_first(name))

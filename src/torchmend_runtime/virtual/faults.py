@@ -41,6 +41,7 @@ def fault(kind: str, error: Error, fatal: bool = False, **values: Any) -> Error:
     if _own:  # the script caught our crash, which may have left a tensor anywhere
         carry(_own[0], error)
         return error
+    values.setdefault("said", str(error)[:_LONGEST])
     record = Fault(kind, events.stack(), values)
     setattr(error, _MARK, record)
     _counts[kind] += 1

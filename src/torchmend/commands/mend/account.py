@@ -17,7 +17,7 @@ from torchmend.model.edits import Edit
 from torchmend.model.findings import Finding, errors_first, written_for
 from torchmend.model.mend import MendReport, Outcome
 from torchmend.model.remedies import Setting, Terminal
-from torchmend.model.text import Text, shorten, some
+from torchmend.model.text import Text, some
 from torchmend.remedies.edits import unified_diff
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ def _is_elsewhere(finding: Finding) -> bool:
 
 
 def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]:
-    """Once the way is clear, the failure that is left is no fault. Lines are those of the user's own files."""
+    """Once the way is clear, the failure that is left is no fault."""
     note = Text("the rehearsed steps did not come to this line, but a later part of the run may")
     found = []
     for one in trial.report.findings:
@@ -71,9 +71,7 @@ def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> 
     if trial is None:
         return "stuck", loop.spent or Text("no torch that suits could be installed")
     if trial.stop and trial.met and not loop.lacking(trial):
-        return "stuck", loop.spent or Text(
-            "nothing that was tried cures `{error}`", error=shorten(trial.error, 200)
-        )
+        return "stuck", loop.spent or Text("nothing that was tried cures this: {error}", error=trial.brief)
     if unbuilt := loop.extensions.unbuilt(trial):
         reason = Text("`{names}` could not be built, and has no stand-in", names=some(unbuilt))
         return "stuck", loop.spent or reason

@@ -14,6 +14,7 @@ class Attempt(NamedTuple):
     text: str
     key: Hashable  # Two attempts with one key do the same.
     carry_out: Callable[[], State]  # from the bench's state; raises RefusedError
+    is_a_guess: bool = False  # Another error at the same line may be its own doing.
 
 
 class Move(Enum):

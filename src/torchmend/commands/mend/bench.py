@@ -17,12 +17,13 @@ from torchmend.evidence.repo.texts import Texts
 from torchmend.launch.interpreter import is_python
 from torchmend.launch.scratch import Scratch, entered
 from torchmend.model.facts import Facts
-from torchmend.model.findings import UNEXPLAINED, Finding
-from torchmend.model.job import JobEvent
+from torchmend.model.findings import UNEXPLAINED, Finding, Location
+from torchmend.model.job import JobEvent, error_of
 from torchmend.model.machine import Machine
 from torchmend.model.mend import State, Stop
 from torchmend.model.rehearsal import Rehearsal, RehearsalReport
 from torchmend.model.source import Source
+from torchmend.model.text import Text, shorten
 from torchmend.remedies.draft import old_lines
 from torchmend.remedies.layered import Layered
 from torchmend.remedies.rewrite import Layout
@@ -60,11 +61,20 @@ class Trial(NamedTuple):
         return tuple(one for one in self.report.findings if one.is_met and one.severity == "error")
 
     @property
+    def said(self) -> str:
+        """The exception's own words, also where a virtual GPU raised it."""
+        return error_of(self.event) or str(self.event.values.get("said", "")) if self.event else ""
+
+    @property
     def error(self) -> str:
-        """In the job's own words, if it left any."""
-        headline = str(self.event.values.get("headline", "")) if self.event else ""
-        said = headline.splitlines()[-1] if "Original Traceback" in headline else headline
-        return said or next((one.message for one in self.met), self.report.unfinished or "")
+        raised = error_of(self.event) if self.event else ""
+        return raised or next((one.message for one in self.met), self.report.unfinished or "")
+
+    @property
+    def brief(self) -> str:
+        return (
+            self.error if isinstance(self.error, Text) else Text("`{error}`", error=shorten(self.error, 200))
+        )
 
 
 def _first_failure(job: Rehearsal) -> JobEvent | None:
@@ -167,12 +177,15 @@ class Bench:
         lines = old_lines(Layout(before).text, Layout(self.state.files[path]).text)
         return lines[min(line, len(lines)) - 1]
 
-    def _stop(self, trial: Trial) -> Stop:
+    def places(self, trial: Trial) -> list[tuple[Location, str]]:
+        """The project's own lines in the traceback, the outermost first, each with its function."""
         frames = (one for one in (trial.event.frames if trial.event else ()) if one.is_user)
+        return [(Location(path, one.line), one.function) for one in frames if (path := self.inside(one.path))]
+
+    def _stop(self, trial: Trial) -> Stop:
         places = tuple(
-            (path, one.function, self.line_at_first(path, one.line or 0))
-            for one in frames
-            if (path := self.inside(one.path))
+            (place.path, function, self.line_at_first(place.path, place.line or 0))
+            for place, function in self.places(trial)
         )
         said = (
             trial.error

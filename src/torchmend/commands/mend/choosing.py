@@ -108,9 +108,9 @@ class Choosing:
                     yield finding.cause, step.remedy
 
     def _unsafe(self, editing: Editing, changes: Sequence[Change]) -> Iterator[Attempt]:
-        if changes and self._bench.request.unsafe:
+        if self._bench.request.unsafe:
             yield editing.attempt(changes)
-        elif changes:
+        else:
             what = placed(changes[0].what, editing.places(changes))
             self.ways_on.append(
                 Help(Text("with `--unsafe`: {step}; {risk}", step=what, risk=changes[0].risk))
@@ -138,17 +138,17 @@ class Choosing:
             return
         installs, cause = self._installs, findings[0].cause
         yield from self._settings(findings)
-        editing = Editing(self._bench, findings if trial else ())
-        changes = editing.of_failure(trial) if trial else []
-        changes = changes or [one for finding in findings for one in editing.of_finding(finding)]
-        safe, risky = [one for one in changes if not one.risk], [one for one in changes if one.risk]
+        editing = Editing(self._bench, trial)
+        changes, guesses = editing.of_failure(findings), editing.guesses()
+        groups = [[one for one in changes if not one.risk], *guesses, [one for one in changes if one.risk]]
+        safe, risky = ([one for one in groups if one and bool(one[0].risk) is kind] for kind in (False, True))
         offered = list(dict.fromkeys(self._offered(findings)))
         torches = [one for one in offered if installs.replaces(one[1], "torch")]
         others = [one for one in offered if one not in torches]
         for own, install in others:
             if not safe or (installs.is_light(install, _NUMPY) and not installs.moves_others(install)):
                 yield installs.attempt(own, install)
-        yield from [editing.attempt(safe)] if safe else ()
+        yield from map(editing.attempt, safe)
         yield from (installs.attempt(*one) for one in others)
         if any(
             isinstance(step.remedy, EditSource) and step.remedy.portable
@@ -156,7 +156,7 @@ class Choosing:
             for step in one.help
         ):
             yield from portable(self._bench, cause)
-        yield from self._unsafe(editing, risky)
+        yield from (attempt for one in risky for attempt in self._unsafe(editing, one))
         if not risky:
             yield from self._searched(trial, cause) if trial and may_search else ()
             yield from (installs.attempt(*one) for one in torches)

@@ -7,7 +7,7 @@ from torchmend.commands.drafting import Drafting
 from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench, Trial
 from torchmend.evidence.repo.portable_modules import extensions_in
-from torchmend.model.edits import Change, Edit, Situation
+from torchmend.model.edits import Change, Edit, Failure, Situation
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Finding, Location
 from torchmend.model.mend import RefusedError, State
@@ -18,6 +18,7 @@ from torchmend.remedies.settling import settle
 from torchmend.report.words import placed
 
 _NEAR = 3  # lines between the start of a statement and the name in it that is at fault
+_MOST_GUESSES = 4
 
 
 def _with(state: State, edits: Sequence[Edit]) -> State:
@@ -25,24 +26,28 @@ def _with(state: State, edits: Sequence[Edit]) -> State:
 
 
 class Editing:
-    """What can be changed in the source as it stands. `met` are the failures of its last rehearsal."""
+    """What can be changed in the source as it stands. `trial` is its last rehearsal, if that failed."""
 
-    def __init__(self, bench: Bench, met: Sequence[Finding] = ()) -> None:
+    def __init__(self, bench: Bench, trial: Trial | None = None) -> None:
         self._bench = bench
         self._stage = stage = bench.stage
+        self._places = bench.places(trial)[::-1] if trial else ()
+        failure = trial and Failure(trial.said, tuple(place for place, _ in self._places))
         drafting = self._drafting()
-        self._situation = drafting.look(stage.source, met)
-        silences = stage.source.silences
-        offered = drafting.offer(self._situation)
-        self.changes = [
-            one for one in offered if one.splices and not silences.covers(one.cause, one.location)
+        self._situation = drafting.look(stage.source, failure)
+        offered = [
+            one
+            for one in drafting.offer(self._situation)
+            if one.splices and not stage.source.silences.covers(one.cause, one.location)
         ]
+        self.changes = [one for one in offered if not one.is_from_a_run]
+        self._guesses = [one for one in offered if one.is_from_a_run]
 
     def _drafting(self) -> Drafting:
         return Drafting(self._stage.texts.tree, self._stage.machine.facts, command=self._bench.command)
 
     def _like(self, chosen: Sequence[Change]) -> list[Change]:
-        """The same fault elsewhere would only cost another round. One that needs a look is made where it is."""
+        """The same fault elsewhere would only cost another round, unless its edit needs a look."""
         kinds = {one.what for one in chosen}
         return [one for one in self.changes if one in chosen or (one.what in kinds and not one.risk)]
 
@@ -55,13 +60,12 @@ class Editing:
             [one for one in own if one.location in places] or (own if is_for_fix and not is_of_names else [])
         )
 
-    def of_failure(self, trial: Trial) -> list[Change]:
+    def of_failure(self, findings: Sequence[Finding]) -> list[Change]:
         """Those at the innermost line of the traceback that has any, or else those of its cause."""
-        frames = [one for one in (trial.event.frames if trial.event else ()) if one.is_user and one.line]
-        causes = {one.cause for one in trial.met}
-        for depth, frame in enumerate(reversed(frames)):
-            here = [one for one in self.changes if one.location.path == self._bench.inside(frame.path)]
-            apart = {one: abs((one.location.line or 0) - (frame.line or 0)) for one in here}
+        causes = {one.cause for one in findings}
+        for depth, (place, _) in enumerate(self._places):
+            here = [one for one in self.changes if one.location.path == place.path]
+            apart = {one: abs((one.location.line or 0) - (place.line or 0)) for one in here}
             near = [
                 one
                 for one in here
@@ -69,8 +73,13 @@ class Editing:
             ]
             if near:
                 return self._like([one for one in near if apart[one] == min(map(apart.__getitem__, near))])
-        return self._like([one for one in self.changes if one.is_from_a_run]) or [
-            one for finding in trial.met for one in self.of_finding(finding)
+        return [one for finding in findings for one in self.of_finding(finding)]
+
+    def guesses(self) -> list[list[Change]]:
+        """Each alone, and then all together, since two parts of a statement may fail alike."""
+        return [
+            *([one] for one in self._guesses[:_MOST_GUESSES]),
+            *[self._guesses] * (len(self._guesses) > 1),
         ]
 
     def made(self, wanted: Callable[[Change], bool], first: Sequence[Change]) -> State:
@@ -83,7 +92,10 @@ class Editing:
             return [one for one in drafting.offer(situation) if wanted(one)]
 
         try:
-            settle(drafting.draft, lambda: next(firsts, None) or drafting.look(), offer, unsafe=True)
+            if any(one.is_from_a_run for one in first):
+                drafting.draft.make(first)
+            else:
+                settle(drafting.draft, lambda: next(firsts, None) or drafting.look(), offer, unsafe=True)
             state = _with(self._bench.state, drafting.draft.edits())
         except InputError as error:
             raise RefusedError(error.message) from error
@@ -107,17 +119,14 @@ class Editing:
         places = self.places(changes)
 
         def carry_out() -> State:
-            drafting = self._drafting()
-            if len(drafting.draft.make(changes)) < len(changes):  # Some overlap, and are worked out again.
-                return self.made(lambda one: one.what in kinds and not one.risk, changes)
-            try:
-                state = _with(self._bench.state, drafting.draft.edits())
-            except InputError as error:
-                raise RefusedError(error.message) from error
-            return replace(state, is_unsafe=state.is_unsafe or any(one.risk for one in changes))
+            return self.made(lambda one: one.what in kinds and not one.risk, changes)
 
         remedy = EditSource(unsafe=any(one.risk for one in changes))
-        return Attempt(changes[0].cause, remedy, placed(what, places), (*kinds, *places), carry_out)
+        parts = (self._situation.text(one.location.path)[slice(*one.splices[0][:2])] for one in changes)
+        key = (*kinds, *places, *parts, *(one.splices for one in changes if one.is_from_a_run))
+        return Attempt(
+            changes[0].cause, remedy, placed(what, places), key, carry_out, changes[0].is_from_a_run
+        )
 
 
 def portable(bench: Bench, cause: str, modules: Sequence[str] = ()) -> Iterator[Attempt]:

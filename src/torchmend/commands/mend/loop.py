@@ -93,7 +93,7 @@ class Loop:
         return trial
 
     def _start(self, attempt: Attempt) -> bool:
-        """Carries it out, unless it has had its turn. The action stands last in the list, and is not kept yet."""
+        """Carries it out, unless it has had its turn. Its action is added, and is not kept yet."""
         if attempt.key in self._tried:
             return False
         self._require_room()
@@ -119,14 +119,14 @@ class Loop:
         self.actions[first:] = [replace(one, kept=not one.result) for one in self.actions[first:]]
 
     def _first_that_helps(
-        self, attempts: Iterable[Attempt], judge: Callable[[Trial], Trial | str]
+        self, attempts: Iterable[Attempt], judge: Callable[[Attempt, Trial], Trial | str]
     ) -> Trial | None:
         """`judge` gives the trial to go on from, or else why the remedy is taken back."""
         for attempt in attempts:
             before, first = self.bench.state, len(self.actions)
             verdict: Trial | str = ""
             try:
-                if self._start(attempt) and isinstance(verdict := judge(self._rehearse()), Trial):
+                if self._start(attempt) and isinstance(verdict := judge(attempt, self._rehearse()), Trial):
                     self._keep(first)
                     return verdict
             except _SpentError as error:
@@ -152,7 +152,7 @@ class Loop:
     def _advance(self, trial: Trial, seen: tuple[Trial, ...] = ()) -> Trial | None:
         versions = {name: one.version for name, one in self.bench.layered.installed().items()}
 
-        def judge(after: Trial) -> Trial | str:
+        def judge(attempt: Attempt, after: Trial) -> Trial | str:
             moved = move(trial.stop, after.stop)
             if any(move(one.stop, after.stop) is Move.SAME for one in (trial, *seen)):
                 return _NO_BETTER
@@ -160,7 +160,7 @@ class Loop:
                 return _sooner(after)
             now = self.bench.layered.installed()
             has_moved = any(now[name].version != version for name, version in versions.items())
-            if moved is Move.ON or not has_moved or self._is_a_limit(after):
+            if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_a_limit(after):
                 return after
             further = self._advance(after, (*seen, trial)) if len(seen) < _MOST_ASIDE else None
             return further or Text(
@@ -234,7 +234,7 @@ class Loop:
     def _clear_the_way(self, trial: Trial) -> Trial | None:
         """Cures what did not stop the rehearsal, and would stop the real run."""
 
-        def judge(is_there: Callable[[Trial], bool], after: Trial) -> Trial | str:
+        def judge(is_there: Callable[[Trial], bool], _: Attempt, after: Trial) -> Trial | str:
             moved = move(trial.stop, after.stop)
             if moved is Move.BACK or (
                 moved is Move.ASIDE and not self._is_a_limit(after) and self.lacking(trial)
@@ -260,7 +260,7 @@ class Loop:
                 return
             self._save(self.actions)
             self.trial = trial = self._rehearse()
-            after = self._foresee(trial) if trial.stop else trial
+            after: Trial | None = self._foresee(trial) if trial.stop else trial
             while after:
                 self.trial = trial = after
                 self._save(self.actions)

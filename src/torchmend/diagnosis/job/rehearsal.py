@@ -15,7 +15,7 @@ from torchmend.diagnosis.job import traces
 from torchmend.diagnosis.job.events import described
 from torchmend.diagnosis.job.foreseen import still_to_come
 from torchmend.model.findings import UNEXPLAINED, Evidence, Finding, Help, Report, errors_first
-from torchmend.model.job import JobEvent
+from torchmend.model.job import JobEvent, error_of
 from torchmend.model.observations import Observations
 from torchmend.model.rehearsal import Rehearsal
 from torchmend.model.text import Text, shorten
@@ -142,7 +142,7 @@ class _Verdict:
             self.unfinished = Text("the command's Python has no torch; a build for the CPU is enough")
             return
         found = errors_in(first.values["traceback"], "<log>", self._seen, self._guard)
-        last_line = shorten(headline.splitlines()[-1] if "Original Traceback" in headline else headline, 200)
+        last_line = shorten(error_of(first), 200)
         if _REAL_CUDA.search(headline) or (
             found and Trait.OF_THE_HOST in catalogue.cause(found[0].cause).traits
         ):

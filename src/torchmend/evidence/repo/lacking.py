@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.repo.texts import Texts
 from torchmend.model.findings import Location
-from torchmend.model.job import JobEvent
+from torchmend.model.job import JobEvent, error_of
 from torchmend.model.mend import Lacking
 from torchmend.model.text import shorten
 
@@ -22,7 +23,8 @@ _NO_SAMPLES = re.compile(
 )
 _NO_DOWNLOAD = re.compile(
     r"URLError|HTTPError|(?:requests|httpx)\.\S*(?:Connect|Timeout)|GatedRepo|gated repo|couldn't connect to|"
-    r"LocalEntryNotFound|RepositoryNotFound|is not a local folder|Error downloading|^ConnectionError: Couldn't reach"
+    r"LocalEntryNotFound|RepositoryNotFound|is not a local folder|"
+    r"Error downloading|^ConnectionError: Couldn't reach"
 )
 _NEVER = re.compile(r"(?:Import|ModuleNotFound|Syntax|Name|Key)Error")
 _WRITES = re.compile(
@@ -42,10 +44,12 @@ _MOST_HINTS = 6
 
 
 def _absent(words: Sequence[str], start: Path) -> list[str]:
-    paths = (one.strip().rstrip(".:") for one in words)
+    def is_there(path: str) -> bool:
+        return os.path.exists(start / os.path.expanduser(path))  # noqa: PTH110, PTH111 - these never raise
+
     return [
-        one for one in dict.fromkeys(paths) if one and not os.path.exists(start / os.path.expanduser(one))
-    ]  # noqa: PTH110, PTH111
+        one for one in dict.fromkeys(word.strip().rstrip(".:") for word in words) if one and not is_there(one)
+    ]
 
 
 def _in_message(message: str) -> list[str]:
@@ -58,11 +62,7 @@ def _in_message(message: str) -> list[str]:
 def _in_command(command: Sequence[str], start: Path) -> list[str]:
     """The values of the options that name data, where there is nothing."""
     words = [part for word in command for part in word.split("=", 1)]
-    named = [
-        word
-        for option, word in zip(words, words[1:], strict=False)
-        if re.match(r"-.*(?:data|root|path|dir)", option)
-    ]
+    named = [word for option, word in pairwise(words) if re.match(r"-.*(?:data|root|path|dir)", option)]
     named = [word for word in named if not word.startswith("-")]
     return [
         *_absent(named, start),
@@ -72,8 +72,7 @@ def _in_command(command: Sequence[str], start: Path) -> list[str]:
 
 def _paths(event: JobEvent, output: str, command: Sequence[str], start: Path) -> list[str] | None:
     """None if the failure is of another kind."""
-    headline = str(event.values.get("headline", ""))
-    last = headline.splitlines()[-1] if "Original Traceback" in headline else headline
+    last = error_of(event)
     message, code = last.partition(": ")[2], [f"{one.function} {one.code}" for one in event.frames[-3:]]
     if _NEVER.match(last):
         return None
@@ -116,9 +115,8 @@ def lacking_in(
     if event.kind != "crash" or (paths := _paths(event, output, command, start)) is None:
         return None
     hints = [(place, shorten(line, 200)) for place, line in dict.fromkeys(_hints(paths, texts))][:_MOST_HINTS]
-    error = str(event.values["headline"]).splitlines()[
-        -1 if "Original Traceback" in event.values["headline"] else 0
-    ]
     return Lacking(
-        tuple(paths), shorten(error, 600), tuple(sorted(hints, key=lambda one: (one[0].path, one[0].line)))
+        tuple(paths),
+        shorten(error_of(event), 600),
+        tuple(sorted(hints, key=lambda one: (one[0].path, one[0].line))),
     )

@@ -1,0 +1,247 @@
+"""For each error, the rewrites of the failing statement that give what the older release did.
+
+A rewrite is a guess at which part of the statement failed. Each is tried alone, and a rehearsal judges it.
+"""
+
+import ast
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from torchmend.causes.installation._tolerated.statement import Statement, name_of
+from torchmend.model.source import Splice
+from torchmend.model.text import Text
+
+_Finder = Callable[[Statement, re.Match[str]], Iterator[Splice]]
+_OF_PYTHON_2 = {"xrange": "range", "unicode": "str", "basestring": "str", "long": "int", "raw_input": "input"}
+_DEFAULT_GENERATOR = "torch.Generator(device=torch.empty(0).device).manual_seed(torch.initial_seed())"
+
+
+class Rewrite(NamedTuple):
+    package: str
+    error: str  # a regular expression
+    what: Text
+    find: _Finder
+    risk: str = ""
+    needs: tuple[str, ...] = ()
+    is_far: bool = False  # The fault may lie in any file of the traceback.
+
+
+def _is_plain(node: ast.expr) -> bool:
+    """Whether evaluating it twice does no harm."""
+    return not any(isinstance(one, ast.Call | ast.NamedExpr) for one in ast.walk(node))
+
+
+def _flat_mask(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    mask, tensor = (math.prod(map(int, re.findall(r"\d+", one))) for one in error.groups())
+    for one in code.all(ast.Subscript) if mask == tensor else ():
+        if isinstance(one.slice, ast.Name | ast.Compare | ast.Attribute) and _is_plain(one.value):
+            yield code.replacing(one.slice, f"{code.atom(one.slice)}.reshape({code.atom(one.value)}.shape)")
+
+
+def _view(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """A copy would lose a write through the view."""
+    is_written = any(name_of(one).endswith("_") for one in code.all(ast.Call)) or any(
+        isinstance(one.ctx, ast.Store) for one in code.all(ast.Subscript)
+    )
+    for _call, method in () if is_written else code.methods("view", "view_as"):
+        yield code.renaming(method, method.attr.replace("view", "reshape"))
+
+
+def _to_numpy(first: str) -> _Finder:
+    def find(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+        for _call, method in code.methods("numpy"):
+            yield code.renaming(method, f"{first}.numpy")
+
+    return find
+
+
+def _index(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.Subscript):
+        for index in one.slice.elts if isinstance(one.slice, ast.Tuple) else [one.slice]:
+            if not isinstance(index, ast.Slice | ast.Constant) and _is_plain(one.value):
+                yield code.replacing(index, f"{code.atom(index)}.to({code.atom(one.value)}.device)")
+
+
+def _first_element(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.Subscript):
+        if code.text(one.slice) == "0" and isinstance(one.ctx, ast.Load):
+            yield code.replacing(one, f"{code.atom(one.value).removesuffix('.data')}.item()")
+
+
+def _float_bound(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """One splice takes in all the calls, since the next would fail alike."""
+    bounds = [
+        one for call, _ in code.methods("clamp_") for one in call.args if not isinstance(one, ast.Constant)
+    ]
+    spans = sorted(map(code.span, bounds))
+    if spans and all(before[1] <= after[0] for before, after in pairwise(spans)):
+        statement = next(code.all(ast.stmt))
+        start, text = code.span(statement)[0], code.text(statement)
+        for begin, end in reversed(spans):
+            text = f"{text[: begin - start]}int({text[begin - start : end - start]}){text[end - start :]}"
+        yield code.replacing(statement, text)
+
+
+def _resized_data(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for _call, method in code.methods("resize_", "resize_as_", "set_"):
+        if isinstance(data := method.value, ast.Attribute) and data.attr == "data":
+            yield code.replacing(data, code.atom(data.value))
+
+
+def _subtracted_mask(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.BinOp):
+        if isinstance(one.op, ast.Sub) and code.text(one.left) == "1":
+            yield code.replacing(one, f"(~{code.atom(one.right)})")
+
+
+def _written_view(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.AugAssign):
+        sign = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}.get(type(one.op))
+        if sign and isinstance(one.target, ast.Name):
+            yield code.replacing(one, f"{one.target.id} = {one.target.id} {sign} {code.atom(one.value)}")
+
+
+def _loader_generator(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """The loader fails where it is first read, so it is looked for in the whole file."""
+    for call in (one for one in ast.walk(code.tree) if isinstance(one, ast.Call)):
+        keywords = {one.arg: code.text(one.value) for one in call.keywords}
+        is_random = name_of(call) == "random_split" or (
+            name_of(call) == "DataLoader" and keywords.get("shuffle", "False") != "False"
+        )
+        if is_random and not keywords.keys() & {"generator", None}:
+            yield code.appending(call, f"generator={_DEFAULT_GENERATOR}")
+
+
+def _ragged(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for call in code.all(ast.Call):
+        if len(call.args) != 1 or call.keywords:
+            continue
+        if name_of(call) in ("array", "asarray"):
+            yield code.appending(call, "dtype=object")
+        elif name_of(call) == "choice" and _is_plain(items := call.args[0]):
+            yield code.replacing(call, f"{code.atom(items)}[{code.text(call.func)}(len({code.text(items)}))]")
+
+
+def _pickled_array(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for call in code.all(ast.Call):
+        if name_of(call) == "load" and call.args and all(one.arg != "allow_pickle" for one in call.keywords):
+            yield code.appending(call, "allow_pickle=True")
+
+
+def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.BinOp):
+        if isinstance(one.op, ast.Div):
+            start, end = code.span(one.left)[1], code.span(one.right)[0]
+            between = code.text(one)[start - code.span(one)[0] : end - code.span(one)[0]]
+            yield Splice(start, end, between.replace("/", "//", 1))
+
+
+def _old_builtin(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.Name):
+        if one.id == error[1]:
+            yield code.replacing(one, _OF_PYTHON_2[one.id])
+
+
+def _old_method(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    for _call, method in code.methods(f"iter{error[1]}"):
+        yield code.renaming(method, error[1])
+
+
+REWRITES = (
+    Rewrite(
+        "torch",
+        r"The shape of the mask \[([\d, ]+)\] at index \d+ does not match .* tensor \[([\d, ]+)\]",
+        Text("give the mask the shape of the tensor, as torch did itself before 0.4"),
+        _flat_mask,
+    ),
+    Rewrite("torch", "view size is not compatible with input", Text("replace `view` with `reshape`"), _view),
+    Rewrite(
+        "torch",
+        r"can't convert (?:cuda:\d+ device type|CUDA) tensor to numpy",
+        Text("call `.cpu()` before `.numpy()`"),
+        _to_numpy("cpu()"),
+    ),
+    Rewrite(
+        "torch",
+        r"Can't call numpy\(\) on (?:Tensor|Variable) that requires grad",
+        Text("call `.detach()` before `.numpy()`"),
+        _to_numpy("detach()"),
+    ),
+    Rewrite(
+        "torch",
+        "indices should be either on cpu or on the same device",
+        Text("move the index to the tensor's device, as torch did itself before 1.13"),
+        _index,
+    ),
+    Rewrite("torch", "invalid index of a 0-dim tensor", Text("replace `[0]` with `.item()`"), _first_element),
+    Rewrite(
+        "torch",
+        "result type Float can't be cast to the desired output type",
+        Text("make the bounds of `clamp_` whole numbers, as torch did itself before 1.12"),
+        _float_bound,
+    ),
+    Rewrite(
+        "torch",
+        r"is not allowed on a Tensor created from \.data",
+        Text("resize the tensor itself, and not its `.data`"),
+        _resized_data,
+    ),
+    Rewrite(
+        "torch",
+        "Subtraction, the `-` operator, with a bool tensor",
+        Text("replace `1 - mask` with `~mask`"),
+        _subtracted_mask,
+        Text("the result is then a mask and no number, so a sum of two such no longer reaches 2"),
+    ),
+    Rewrite(
+        "torch",
+        "is a view and is being modified inplace",
+        Text("compute a new tensor, and leave the view as it is"),
+        _written_view,
+        Text("other views of that tensor no longer see the change"),
+    ),
+    Rewrite(
+        "torch",
+        "Expected a 'cuda' device type for generator but found 'cpu'",
+        Text("shuffle with a generator of the default device"),
+        _loader_generator,
+        needs=("import torch",),
+        is_far=True,
+    ),
+    Rewrite(
+        "numpy",
+        "The requested array has an inhomogeneous shape",
+        Text("keep the items of unequal size as objects, as NumPy did itself before 1.24"),
+        _ragged,
+    ),
+    Rewrite(
+        "numpy",
+        "when allow_pickle=False",
+        Text("pass `allow_pickle=True`"),
+        _pickled_array,
+        Text("the file is then unpickled in full and can run any code, so it must be one that you trust"),
+    ),
+    Rewrite(
+        "python",
+        r"'float' object cannot be interpreted as an integer|indices must be integers|"
+        r"must be (?:tuple of )?ints?, (?:but found|not) .*float",
+        Text("replace `/` with `//`, as it divided whole numbers in Python 2"),
+        _true_division,
+        Text("a quotient that was meant to have a fraction loses it"),
+    ),
+    Rewrite(
+        "python",
+        rf"NameError: name '({'|'.join(_OF_PYTHON_2)})' is not defined",
+        Text("replace a name of Python 2 with its successor"),
+        _old_builtin,
+    ),
+    Rewrite(
+        "python",
+        r"object has no attribute 'iter(items|keys|values)'",
+        Text("replace a name of Python 2 with its successor"),
+        _old_method,
+    ),
+)
