@@ -40,6 +40,7 @@ def variables(python: Sequence[str] | None) -> dict[str, str]:
     """uv does not read pip's settings, so it is told of the mirror that the pip of `python` would use."""
     found = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
     found |= {"PIP_USER": "0", "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+    found.setdefault("UV_COMPILE_BYTECODE", "1")  # as pip does; a rehearsal cannot keep what it compiles
     if not found.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_NO_CONFIG"}:
         settings = answer_of([*python, "-I", "-m", "pip", "config", "list"]) if python else ""
         configured = re.findall(r"(?m)^(?:global|install)\.index-url='(\S+)'", settings)

@@ -1,11 +1,9 @@
 """Turns the end of the loop into a report: what changed, what that proves, and how to run it."""
 
-import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from torchmend.causes import catalogue
 from torchmend.commands.mend.bench import Bench, Trial
@@ -20,25 +18,7 @@ from torchmend.model.remedies import Setting, Terminal
 from torchmend.model.text import Text, some
 from torchmend.remedies.edits import unified_diff
 
-T = TypeVar("T")
 _COMPILED = (".so", ".pyd")
-
-
-def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
-    """A finding, or any part of one, with each of its strings rewritten."""
-    new: Any = value
-    if isinstance(value, Text):
-        new = Text(value.template, **_rewritten(value.values, rewrite))
-    elif isinstance(value, str):
-        new = rewrite(value)
-    elif isinstance(value, dict):
-        new = {key: _rewritten(one, rewrite) for key, one in value.items()}
-    elif type(value) in (tuple, list):
-        new = type(new)(_rewritten(one, rewrite) for one in new)
-    elif dataclasses.is_dataclass(value):
-        names = (one.name for one in dataclasses.fields(value) if one.init)
-        new = replace(new, **{name: _rewritten(getattr(value, name), rewrite) for name in names})
-    return new  # type: ignore[no-any-return]
 
 
 def edits_of(bench: Bench) -> list[Edit]:
@@ -64,7 +44,7 @@ def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]
             found.append(replace(one, severity="warning", notes=(note, *one.notes)))
         elif not (is_clear and one.is_met and one.severity == "error"):
             found.append(one)
-    return _rewritten(errors_first(found), bench.at_home)
+    return bench.at_home(errors_first(found))
 
 
 def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> tuple[Outcome, str]:
@@ -152,8 +132,8 @@ def account(loop: Loop) -> MendReport:
         findings=findings,
         private_names=private_names(),
         outcome=outcome,
-        reason=_rewritten(reason, bench.at_home),
-        actions=_rewritten(tuple(loop.actions), bench.at_home),
+        reason=bench.at_home(reason),
+        actions=bench.at_home(tuple(loop.actions)),
         rounds=bench.rounds,
         paths=tuple(one.path for one in edits),
         diff=unified_diff(one for one in edits if not one.path.endswith(_COMPILED)),
@@ -163,11 +143,9 @@ def account(loop: Loop) -> MendReport:
         python=str(layered.base.python),
         command=_real_command(bench),
         proved=tuple(_proved(bench, trial)) if trial else (),
-        unproved=_rewritten(tuple(_unproved(bench, trial)), bench.at_home) if trial else (),
+        unproved=bench.at_home(tuple(_unproved(bench, trial))) if trial else (),
         lacking=lacking
-        and lacking._replace(
-            paths=_rewritten(lacking.paths, bench.at_home), error=bench.at_home(lacking.error)
-        ),
+        and lacking._replace(paths=bench.at_home(lacking.paths), error=bench.at_home(lacking.error)),
         ways_on=loop.ways_on if outcome == "stuck" else (),
         rehearsal=trial and trial.report,
         log=str(bench.log) if trial else "",

@@ -5,9 +5,9 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from torchmend.commands.explain import explain_sources
 from torchmend.commands.rehearse import RehearsalOptions, Stage, observe_for, rehearse_on
@@ -29,6 +29,7 @@ from torchmend.remedies.layered import Layered
 from torchmend.remedies.rewrite import Layout
 from torchmend.remedies.site import Site
 
+T = TypeVar("T")
 _TAIL = 64 << 10
 _PASSING = re.compile(r"0x[0-9a-f]+|\btmp\w{8}\b|\d+")
 
@@ -75,6 +76,23 @@ class Trial(NamedTuple):
         return (
             self.error if isinstance(self.error, Text) else Text("`{error}`", error=shorten(self.error, 200))
         )
+
+
+def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
+    """A finding, or any part of one, with each of its strings rewritten."""
+    new: Any = value
+    if isinstance(value, Text):
+        new = Text(value.template, **_rewritten(value.values, rewrite))
+    elif isinstance(value, str):
+        new = rewrite(value)
+    elif isinstance(value, dict):
+        new = {key: _rewritten(one, rewrite) for key, one in value.items()}
+    elif type(value) in (tuple, list):
+        new = type(new)(_rewritten(one, rewrite) for one in new)
+    elif is_dataclass(value):
+        names = (one.name for one in fields(value) if one.init)
+        new = replace(new, **{name: _rewritten(getattr(value, name), rewrite) for name in names})
+    return new  # type: ignore[no-any-return]
 
 
 def _first_failure(job: Rehearsal) -> JobEvent | None:
@@ -218,8 +236,14 @@ class Bench:
         found = explain_sources(log, Facts(), machine=self.machine, repo=self.scratch.root).findings
         return [one for one in found if one.severity == "error" and one.cause != UNEXPLAINED]
 
-    def at_home(self, text: str) -> str:
+    def announce(self, sentence: str) -> None:
+        self.request.announce(self.at_home(sentence))
+
+    def at_home(self, value: T) -> T:
         """With the user's paths in place of the scratch layer's."""
+        return _rewritten(value, self._at_home)
+
+    def _at_home(self, text: str) -> str:
         site, base = self.layered.site, self.layered.base
         for ours, theirs in (
             (site.packages, base.packages),

@@ -21,7 +21,7 @@ from torchmend.model.mend import Action, Lacking, RefusedError
 from torchmend.model.observations import Observations
 from torchmend.model.plan import PlanOptions
 from torchmend.model.remedies import Install
-from torchmend.model.text import Text, shorten
+from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
 _MOST_ASIDE = 2  # errors in a row that a change of releases may bring about at one line, and be cured
@@ -41,7 +41,7 @@ def _is_foreseen(finding: Finding, trial: Trial) -> bool:
 
 
 def _sooner(trial: Trial) -> Text:
-    return Text("the run failed sooner, with `{error}`", error=shorten(trial.error, 120))
+    return Text("the run failed sooner: {error}", error=trial.brief)
 
 
 class Loop:
@@ -57,7 +57,7 @@ class Loop:
     ) -> None:
         self.bench, self._installs, self._save = bench, installs, save
         self._choosing, self.extensions = Choosing(bench, installs, options), Extensions(bench, installs)
-        self._announce = bench.request.announce
+        self._announce = bench.announce
         self.actions = list(actions)
         self.trial: Trial | None = None  # of the bench's state
         self.spent = ""
@@ -80,9 +80,7 @@ class Loop:
         if not trial.stop:
             self._announce(Text("  it runs; optimiser steps: {steps}", steps=trial.job.steps))
             return trial
-        error = (
-            trial.error if isinstance(trial.error, Text) else shorten(self.bench.at_home(trial.error), 160)
-        )
+        error = trial.brief
         path, _, line = trial.stop.places[-1] if trial.stop.places else ("", "", 0)
         place = f"{path}:{line}"
         self._announce(
@@ -163,9 +161,7 @@ class Loop:
             if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_a_limit(after):
                 return after
             further = self._advance(after, (*seen, trial)) if len(seen) < _MOST_ASIDE else None
-            return further or Text(
-                "the same line then failed with `{error}`", error=shorten(after.error, 120)
-            )
+            return further or Text("the same line failed in another way: {error}", error=after.brief)
 
         findings = self._choosing.findings_of(trial)
         others = self._choosing.attempts(findings, trial, may_search=not seen)

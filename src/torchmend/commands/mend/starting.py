@@ -58,7 +58,7 @@ def reachable_plan(
         return found
     request.announce(
         Text(
-            "PyTorch's own index cannot be reached for torch {torch}, so a build from your package index is taken",
+            "PyTorch's own index, which has torch {torch}, cannot be reached, so a build from PyPI is taken",
             torch=f"{found.torch}+{found.variant}",
         )
     )
