@@ -182,7 +182,7 @@ def test_a_healthy_log_has_no_error(text):
         at("a.py", "x = rows[3]") + "IndexError: list index out of range",
         "Segmentation fault (core dumped)",
         FRAMES + "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:4011",
-        "main.cpp:3:1: error: expected ';'",
+        "ld: error: cannot open output file",
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",
     ],
 )

@@ -267,6 +267,11 @@ OTHERS = {
         "from os import path\nfrom torch.utils.cpp_extension import BuildExtension, CppExtension\nsource = 'src'\n"
         "made = CppExtension('m', [], include_dirs=[source, 'a' '/b', path.join('..', 'c')])\nresult = [path.relpath(one) for one in made.include_dirs[:3]]"
     ),
+    "include-flags": Case(
+        "from os import path\nfrom torch.utils.cpp_extension import BuildExtension\nroot, top = 'src', 'lib/'\n"
+        "flags = ['-Iinclude', '-I{}'.format('{}/a'.format(root)), f'-I{root}/b', '-I' + top + 'c', '-I%s/d' % root, '-Ie/{}'.format(1)]\n"
+        "result = [(flag[:2], path.relpath(flag[2:])) for flag in flags]"
+    ),
     "standard": Case(
         _BUILD + "flags = {'cxx': ['-std=c++11', '-O2'], 'nvcc': ['-g',\n    '--std=c++17',  # new\n], 'other': ['-std=c++14']}\nflags['cxx'].append('-std=c++14')\n"
         "result = [[flag for flag in listed if 'std' not in flag] for _, listed in sorted(flags.items())]"

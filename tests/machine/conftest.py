@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from machine_kit import Env, tool, uuid
+from machine_kit import Env, put_headers, tool, uuid
 
 from torchmend.evidence.machine import probe, toolchain
+from torchmend.knowledge.cuda import toolkit_wheels
 from torchmend.model.machine import Host
 
 SETTINGS = (
@@ -69,6 +70,18 @@ def program(tmp_path):
         (folder / name).write_text(f"#!{os.path.realpath(sys.executable)} -IS\nimport sys, time\n{source}\n")
         (folder / name).chmod(0o755)
         return folder / name
+
+    return write
+
+
+@pytest.fixture
+def toolkit(tmp_path, program):
+    """Writes an nvcc and its headers, with the nvcc on PATH unless a home is given."""
+
+    def write(cuda, headers=None, home=tmp_path):
+        program("nvcc", f"print('Cuda compilation tools, release {cuda}, V{cuda}.1')", home / "bin")
+        put_headers(home, toolkit_wheels.headers() if headers is None else headers)
+        return str(home)
 
     return write
 

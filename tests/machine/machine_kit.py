@@ -159,6 +159,12 @@ def uuid(index):
     return f"GPU-{index}{index}ab12cd-1111-2222-3333-444455556666"
 
 
+def put_headers(home, names):
+    for name in names:
+        (home / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / "include" / name).touch()
+
+
 def verdict(report):
     return [(one.cause, one.severity) for one in report.findings]
 

@@ -31,7 +31,6 @@ from torchmend.model.versions import capability_of
 pytestmark = pytest.mark.slow  # most of these build an environment with compiled libraries
 
 ERROR, WARNING = "error", "warning"
-NVCC = "print('Cuda compilation tools, release {0}, V{0}.1')"
 GCC = "print('gcc (GCC) {0}.2.0\\nCopyright Free Software Foundation')"
 
 
@@ -301,8 +300,8 @@ def test_an_extension_for_another_python(healthy, repo):
     assert verdict(check(repo, python=healthy.root, gpus="T4")) == []
 
 
-def test_an_extension_built_without_its_kernels(healthy, repo, program):
-    program("nvcc", NVCC.format("11.8"))
+def test_an_extension_built_without_its_kernels(healthy, repo, program, toolkit):
+    toolkit("11.8")
     program("gcc", GCC.format(11))
     healthy.extension(repo / "pkg/_C.so")
     healthy.extension("tokenizer/_C.so")
@@ -446,9 +445,11 @@ def test_a_torch_from_outside_hides_the_environments(healthy, tmp_path, monkeypa
         ("13.0", 11, "V100", [("toolkit-torch-mismatch", ERROR), ("nvcc-dropped-arch", ERROR)]),
     ],
 )
-def test_the_toolchain_matters_only_with_kernels_to_compile(healthy, repo, program, nvcc, gcc, gpu, expected):
+def test_the_toolchain_matters_only_with_kernels_to_compile(
+    healthy, repo, program, toolkit, nvcc, gcc, gpu, expected
+):
     if nvcc:
-        program("nvcc", NVCC.format(nvcc))
+        toolkit(nvcc)
     program("gcc", GCC.format(gcc))
     assert verdict(check(repo, python=healthy.root, gpus=gpu)) == []
     (repo / "kernel.cu").touch()
@@ -503,8 +504,8 @@ def test_an_extension_fails_exactly_when_no_code_reaches_the_card(sass, ptx, arc
     assert {one.cause for one in report.findings} <= set(catalogue.all_causes())
 
 
-def test_the_target_advised_for_an_old_nvcc_is_no_jetsons(healthy, repo, program):
-    program("nvcc", NVCC.format("11.7"))
+def test_the_target_advised_for_an_old_nvcc_is_no_jetsons(healthy, repo, program, toolkit):
+    toolkit("11.7")
     program("gcc", GCC.format(11))
     (repo / "kernel.cu").touch()
     healthy.extension(repo / "ops.so", "sm_75")

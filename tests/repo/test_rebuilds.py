@@ -4,7 +4,12 @@ from textwrap import dedent
 
 import pytest
 
+import torchmend
+from torchmend.commands.given import given_facts
 from torchmend.commands.repository import open_repository, read_repository
+from torchmend.diagnosis import diagnose
+from torchmend.evidence.repo.project import read_project
+from torchmend.model.observations import Observations
 from torchmend.model.remedies import Rebuild, Terminal
 from torchmend.planning.rebuilds import recipe_at, recipe_for, recipes
 
@@ -108,7 +113,11 @@ def test_a_recipe_names_what_its_script_needs(tmp_path):
         ("try:\n    from ops.wrapper import run\nexcept:\n    run = None", "optional"),
         ("try:\n    import fast\nexcept ImportError:\n    raise SystemExit('build it')", "required"),
         ("try:\n    import fast\nexcept ImportError:\n    if not BUILDING:\n        raise", "required"),
-        ("try:\n    import fast\nexcept ImportError:\n    if STRICT:\n        raise", "optional"),
+        (
+            "try:\n    import fast\nexcept ImportError:\n    fast = None\n    if STRICT:\n        raise",
+            "optional",
+        ),
+        ("try:\n    import fast\nexcept ImportError:\n    print('build it')", "perhaps"),
         ("if args.fused:\n    import fast", "perhaps"),
         ("from other import fast", "unused"),
     ],
@@ -135,3 +144,91 @@ def test_the_need_follows_the_imports_and_not_the_extensions_own_test(tmp_path, 
 )
 def test_the_command_shows_the_folder(rebuild, terminal, command):
     assert rebuild.command(terminal).endswith(command)
+
+
+def findings_in(root, files):
+    source = source_in(root, files)
+    given = given_facts(gpus=["RTX 5090"], torch="2.14.1")
+    return diagnose(Observations(given=given, source=lambda: source), strict=True).findings
+
+
+def rebuilds_in(finding):
+    return [step.remedy for step in finding.help if isinstance(step.remedy, Rebuild)]
+
+
+@pytest.mark.parametrize(
+    ("layout", "error"),
+    [
+        ("a top-level name", "ModuleNotFoundError: No module named 'fast'"),
+        ("a bare name, imported through its folder", "ModuleNotFoundError: No module named 'ops.fast'"),
+        ("a package at the top", "ImportError: cannot import name '_C' from 'net' (/r/net/__init__.py)"),
+        ("a package that has to be installed", "ModuleNotFoundError: No module named 'splat'"),
+        ("a package with no folder to build into", "ModuleNotFoundError: No module named 'points._ext'"),
+        ("Cython inside a package", "ModuleNotFoundError: No module named 'align.align'"),
+    ],
+)
+def test_explain_advises_the_build_that_works(tmp_path, layout, error):
+    files, rebuild = LAYOUTS[layout]
+    log = f'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n    {files["train.py"]}\n'
+    found = torchmend.explain(f"{log}{error}\n", repo=written(tmp_path, files)).findings[0]
+    assert (found.cause, rebuilds_in(found)) == ("extension-not-built", [rebuild])
+
+
+def test_check_advises_the_build_that_a_fault_lies_in(tmp_path):
+    flagged = setup_py("slow").replace(
+        "])]", "], extra_compile_args={'nvcc': ['-arch=compute_80', '-code=sm_80']})]"
+    )
+    files = {"a/setup.py": setup_py("fast"), "b/setup.py": flagged, "a/kernel.cu": "", "b/kernel.cu": ""}
+    found = findings_in(tmp_path, {**files, "train.py": "import fast\nfrom b import slow"})
+    assert [one for finding in found for one in rebuilds_in(finding)] == [Rebuild(True, "b")]
+
+
+def test_a_missing_header_is_traced_to_a_relative_flag(tmp_path):
+    script = setup_py("fast", more=", cmdclass={'build_ext': BuildExtension}") + "flags = ['-Iinclude']\n"
+    files = {"ops/setup.py": script, "ops/kernel.cu": '#include "own.h"', "ops/include/own.h": ""}
+    log = "/r/ops/kernel.cu:1:10: fatal error: own.h: No such file or directory\n"
+    found = torchmend.explain(log, repo=written(tmp_path, files)).findings[0]
+    assert (found.cause, str(found.location)) == ("header-not-found", "ops/setup.py:3")
+
+
+@pytest.mark.parametrize(
+    ("train", "severity"),
+    [("import fast", "error"), ("try:\n    import fast\nexcept ImportError:\n    fast = None", "warning")],
+)
+def test_an_optional_extension_fails_no_check(tmp_path, train, severity):
+    files = {"ops/setup.py": setup_py("fast"), "ops/kernel.cu": "#include <THC/THC.h>\n", "train.py": train}
+    assert [one.severity for one in findings_in(tmp_path, files)] == [severity]
+
+
+LEFTOVERS = {
+    "lib/net/__init__.py": "",
+    "lib/net/layers.py": "from net import _C",
+    "lib/net/crop/__init__.py": "",
+    "lib/net/crop/build.py": """
+        from torch.utils.ffi import create_extension
+        ffi = create_extension('_ext.crop', sources=['src/crop.c'])
+        if __name__ == '__main__':
+            ffi.build()
+    """,
+    "lib/net/crop/wrapper.py": "from ._ext import crop",
+    "lib/net/crop/src/crop.c": "#include <TH/TH.h>\nint crop(THFloatTensor *x);\n",
+    "lib/net/crop/src/crop_cuda.c": "#include <THC/THC.h>\n",
+    "lib/setup.py": setup_py("net._C").replace("['kernel.cu']", "glob('csrc/*.cu')"),
+    "lib/csrc/kernel.cu": "",
+    "lib/net/older/__init__.py": "from torch.legacy import nn",
+}
+
+
+@pytest.mark.parametrize(
+    ("train", "apis"),
+    [
+        ("from net.layers import crop\n# from net.crop import wrapper", set()),
+        ("from net.crop import wrapper", {"torch.utils.ffi"}),
+        ("import net.older", {"torch.legacy"}),
+        ("import importlib, net\nimportlib.import_module(args.name)", {"torch.legacy"}),
+    ],
+)
+def test_a_dead_folder_neither_fails_a_check_nor_binds_a_plan(tmp_path, train, apis):
+    found = findings_in(tmp_path, {**LEFTOVERS, "train.py": train})
+    assert {one.api for one in read_project(tmp_path).bounds} & {"torch.utils.ffi", "torch.legacy"} == apis
+    assert any(one.severity == "error" for one in found) == bool(apis)

@@ -13,7 +13,7 @@ from torchmend.model.text import Text
 FIX = Help(Text("this prints the edit, and with `--apply` makes it"), EditSource())
 PLAN = Help(Text("find the torch that suits both the machine and this code"), Torchmend("plan"))
 UNUSED = Text("nothing in the program imports what this builds")
-OPTIONAL = Text("the program catches a failed build and goes on without these kernels, probably more slowly")
+OPTIONAL = Text("the program goes on without these kernels if they are not built, probably more slowly")
 _DOUBTS: dict[Doubt, Text] = {
     "aside": Text("this is in an example or a demo, so it matters only if you run that"),
     "condition": Text("the code tests something first, so a run may never come to this"),

@@ -15,6 +15,7 @@ from torchmend.model.text import Text
 
 if TYPE_CHECKING:
     from torchmend.model.plan import Project
+    from torchmend.planning.rebuilds import Recipe
 
 REBUILD = Help(
     Text(
@@ -39,6 +40,20 @@ JETSON_BUILD = Help(
     Text("install NVIDIA's build of torch for your JetPack, or use its container; this shows the release"),
     "cat /etc/nv_tegra_release",
 )
+
+
+def rebuild_step(recipe: Recipe) -> Help:
+    folder = recipe.rebuild.folder
+    if recipe.rebuild.in_place:
+        text = Text(
+            "build the extension in `{folder}` in place, where the imports look for it", folder=folder
+        )
+    else:
+        text = Text(
+            "delete any `build` folder in `{folder}`, then build that extension into the environment",
+            folder=folder,
+        )
+    return Help(text, recipe.rebuild)
 
 
 def torch_help(case: Case, facts: Facts) -> list[Help]:

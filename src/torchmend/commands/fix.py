@@ -20,10 +20,11 @@ from torchmend.model.edits import Change, FixReport, Situation
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Report
 from torchmend.model.observations import Observations
-from torchmend.model.remedies import Rebuild, Terminal
+from torchmend.model.remedies import Terminal
 from torchmend.model.source import Source
 from torchmend.model.text import Text, some
 from torchmend.model.undo import Undone, UndoReport
+from torchmend.planning.rebuilds import recipe_at
 from torchmend.remedies.draft import Draft
 from torchmend.remedies.edits import pending, unified_diff
 from torchmend.remedies.mending import mend
@@ -148,15 +149,10 @@ def _builds(situation: Situation, changed: Sequence[str], written: bool) -> Iter
     """What to build again, and what need not be built at all."""
     builds = [build for build in situation.source.builds if build.needed]
     touched = [build for build in builds if not set(changed).isdisjoint((*build.files, build.script))]
-    scripts = {one.script: one.name for one in touched if one.script and one.script.endswith("setup.py")}
-    for script, name in scripts.items() if written else ():
-        # A module inside a package must be built where the source of that package will find it.
-        command = (
-            "python setup.py build_ext --inplace --force" if "." in name else Rebuild().command(Terminal())
-        )
-        yield Text(
-            "to rebuild, run `{command}` in `{folder}`", command=command, folder=PurePosixPath(script).parent
-        )
+    scripts = [one.script for one in touched if one.script and one.script.endswith("setup.py") and written]
+    for recipe in dict.fromkeys(filter(None, (recipe_at(situation.source, one) for one in scripts))):
+        command = replace(recipe.rebuild, folder="").command(Terminal())
+        yield Text("to rebuild, run `{command}` in `{folder}`", command=command, folder=recipe.rebuild.folder)
     if names := [build.name for build in builds if build.portable == "offered"]:
         yield Text(
             "`--portable` puts plain PyTorch in place of {names}, which is slower but needs no compiler",

@@ -233,7 +233,7 @@ def _extension_settings(root: Path, texts: Texts, source: Source, observed: Mach
     with_torch = [build for build in source.builds if build.by_torch or build.entries]
     return {
         "root": str(root),
-        "declared": [name for build in with_torch for name in build.modules],
+        "declared": [name for build in with_torch if not build.optional for name in build.modules],
         "unguarded": [
             name for build in with_torch if build.entries and not build.guarded for name in build.modules
         ],

@@ -52,5 +52,9 @@ def diagnose(observations: Observations, *, strict: bool = False) -> Report:
     """
     guard = Guard(strict)
     report = _report(observations, guard)
+    if observations.source:
+        from torchmend.diagnosis.rebuilding import with_folders
+
+        report = with_folders(report, observations.source)
     report = replace(report, notes=(*report.notes, *guard.notes.values()))
     return written_for(report, _terminal(observations, report))

@@ -59,7 +59,10 @@ def beside_source(machine: Machine, source: Source) -> tuple[Machine, Heard]:
         machine = machine._replace(repository=machine.repository._replace(cuda_sources=sources))
 
     def heard(finding: Finding) -> Finding | None:
-        if finding.location and finding.location.path in spare:
+        places = [one.path for one in (finding.location, *finding.related) if one]
+        if places and all(map(source.is_dead, places)):
+            finding = replace(finding, severity="warning", notes=(*finding.notes, UNUSED))
+        elif finding.location and finding.location.path in spare:
             why = UNUSED if finding.location.path in idle else OPTIONAL
             finding = replace(finding, severity="warning", notes=(*finding.notes, why))
         return (source.silences | left_out).heard(_offering_portable(finding, source))

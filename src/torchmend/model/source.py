@@ -88,7 +88,7 @@ class NativeBuild:
     by_torch: bool  # built by torch.utils.cpp_extension, so torch's headers are at hand
     importers: tuple[str, ...]
     needed: bool  # the program, and not only a test or an example, imports it or may do so
-    optional: bool = False  # built as the program runs, which goes on without it if that fails
+    optional: bool = False  # the program goes on without it if its import, or its build as it runs, fails
     targets: tuple[Targets, ...] = ()
     entries: tuple[EntryPoint, ...] = ()
     unchecked: tuple[Launch, ...] = ()
@@ -140,6 +140,7 @@ class Mention(NamedTuple):
     sure: bool = True  # False when it breaks only for some values, which the source does not show
     live: bool = True  # False in code that the program does not reach
     option: str = ""  # the option or choice that alone leads to it
+    is_spare: bool = False  # in an extension that the program can do without
 
     def is_gone_from(self, version: str) -> bool:
         return version not in self.span and not (self.back_in and release(version) >= release(self.back_in))
@@ -233,6 +234,7 @@ class Source:
     ignored: tuple[str, ...] = ()  # the files and folders that the user left out
     builds: tuple[NativeBuild, ...] = ()
     compiled: Callable[[], tuple[Compiled, ...]] = tuple  # is read when it is first asked for
+    is_dead: Callable[[str], bool] = lambda _: False  # A file lies in a folder that nothing leads to.
     targets: tuple[Targets, ...] = ()  # every build's, and those of shell scripts and Dockerfiles
     mentions: tuple[Mention, ...] = ()
     demands: tuple[Demand, ...] = ()

@@ -50,12 +50,12 @@ def recipe_for(source: Source, module: str) -> Recipe | None:
     asked = module.strip(".").split(".")
 
     def likeness(recipe: Recipe) -> int:
-        best = 0
+        best, is_in_place = 0, recipe.rebuild.in_place
         for own in (name.split(".") for name in recipe.modules):
             shared = min(len(own), len(asked))
             if own[-shared:] == asked[-shared:]:
                 best = max(best, 1 + shared)
-            elif own[: len(asked)] == asked or (recipe.rebuild.makes and asked[-1] in own[:-1]):
+            elif asked[-1] in recipe.rebuild.makes or (own[: len(asked)] == asked and not is_in_place):
                 best = max(best, 1)
         return best
 

@@ -15,6 +15,7 @@ class Usable(NamedTuple):
     home: str  # the folder that holds `bin/nvcc`
     cuda: str
     arch_list: str  # for TORCH_CUDA_ARCH_LIST; empty if no GPU is known
+    lacks: tuple[str, ...] = ()  # the headers that a build has to take from the wheels beside torch
 
 
 def _archs(machine: Machine) -> set[int]:
@@ -25,7 +26,7 @@ def _in_wheels(machine: Machine) -> set[str]:
     return {name for folder in machine.wheel_headers for name in folder.names}
 
 
-def not_in_wheels(machine: Machine, nvcc: Tool) -> list[str]:
+def _not_in_wheels(machine: Machine, nvcc: Tool) -> list[str]:
     """The headers that a toolkit lacks, and cannot take from the wheels that came with torch."""
     borrowed = _in_wheels(machine) - {toolkit_wheels.COMPILERS_OWN}
     return [name for name in nvcc.lacks if name not in borrowed]
@@ -57,11 +58,11 @@ def _judged(machine: Machine, nvcc: Tool, cuda: str) -> Usable | Text:
     compared = 2 if numbers(torch or "")[:2] == (1, 10) else 1  # 1.10 refuses another minor version too
     if numbers(kit.cuda)[:compared] != numbers(cuda)[:compared]:
         return Text("nvcc is CUDA {nvcc}, and torch was built with {cuda}", nvcc=kit.cuda, cuda=cuda)
-    if lacking := not_in_wheels(machine, nvcc):
+    if lacking := _not_in_wheels(machine, nvcc):
         return Text("the toolkit of `{path}` lacks {headers}", path=nvcc.path, headers=", ".join(lacking))
     home = re.sub(r"[/\\][^/\\]+[/\\][^/\\]+$", "", nvcc.path)
     targets = arch_lists.arch_list(_archs(machine), kit, torch)
-    return _unfit_release(machine, kit) or Usable(home, kit.cuda, targets or "")
+    return _unfit_release(machine, kit) or Usable(home, kit.cuda, targets or "", nvcc.lacks)
 
 
 def host_obstacle(machine: Machine) -> Text | None:

@@ -17,7 +17,7 @@ from torchmend.evidence.machine.host import glibc_version, read_host
 from torchmend.evidence.machine.interpreter import find_interpreter
 from torchmend.evidence.machine.modules import read_modules
 from torchmend.evidence.machine.places import find_candidates, search_roots
-from torchmend.evidence.machine.toolchain import ToolchainQuestion, wheel_headers
+from torchmend.evidence.machine.toolchain import ToolchainQuestion, lacks_python_h, wheel_headers
 from torchmend.evidence.machine.torch_install import read_torch
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Origin, Trust
@@ -94,6 +94,7 @@ def _read_environment(python: str | None, repo: Path | None) -> Machine:
         modules=read_modules(path, installed),
         other_nvccs=toolchain.others() if toolchain else (),
         wheel_headers=wheel_headers(path),
+        lacks_python_h=lacks_python_h(path),
     )
 
 

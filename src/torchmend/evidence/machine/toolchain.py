@@ -71,6 +71,16 @@ def wheel_headers(import_path: Sequence[Path]) -> tuple[WheelHeaders, ...]:
     return tuple(one for one in found if one.names)
 
 
+def lacks_python_h(import_path: Sequence[Path]) -> bool:
+    """The headers lie beside the standard library, where Linux distributions install them separately."""
+    for library in import_path:
+        if library.name.startswith("python") and is_file(library / "os.py"):
+            include = library.parent.parent / "include"
+            own = (name for name in names_in(include) if name.startswith(library.name))
+            return not any(is_file(include / name / "Python.h") for name in own)
+    return False
+
+
 class ToolchainQuestion:
     def __init__(self, prefix: Path, import_path: Sequence[Path] = ()) -> None:
         self._nvcc, self._compiler = _nvcc(prefix), _compiler()

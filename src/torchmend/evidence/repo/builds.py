@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from tree_sitter import Node
 
 from torchmend.evidence.repo import arch_flags, native_source
+from torchmend.evidence.repo.dead_folders import DeadFolders
 from torchmend.evidence.repo.fallbacks import falls_back
 from torchmend.evidence.repo.functions import NativeFile
 from torchmend.evidence.repo.imports import Imports, shared_depth
@@ -61,8 +62,8 @@ def _holders(script: PythonFile, flag: ArchFlag, declared: Sequence[_Draft]) -> 
 
 
 class Builds:
-    def __init__(self, texts: Texts, imports: Imports) -> None:
-        self._texts, self._imports = texts, imports
+    def __init__(self, texts: Texts, imports: Imports, dead: DeadFolders) -> None:
+        self._texts, self._imports, self._dead = texts, imports, dead
         self._native = {path: NativeFile(path, file.text) for path, file in texts.of_kind("native").items()}
         self._by_name: dict[str, list[PurePosixPath]] = defaultdict(list)
         for path in self._native:
@@ -120,6 +121,8 @@ class Builds:
                 optional = bool(rest) and all(draft.optional for draft in rest)
                 own.append(_Draft(script, names, [], jit=any(draft.jit for draft in rest), optional=optional))
                 open_ones.setdefault(path.parent, own[-1])
+            elif own and "create_extension" in file.text:  # It lists its CUDA sources behind a test.
+                open_ones.setdefault(path.parent, own[-1])
             for flag in arch_flags.python_flags(script):
                 holders = _holders(script, flag, declared)
                 for draft in [
@@ -156,7 +159,7 @@ class Builds:
             importers = [script.path]
         home = script.path if script else draft.sources[0]
         needed = any(not is_aside(path) for path in importers) if modules else script is not None
-        needed = needed and not is_aside(home)
+        needed = needed and not is_aside(home) and not self._dead.holding(home)
         package = _PACKAGE.search(script.text) if script else None
         folder = str(home.parent if home.parent.parts else home)
         name = ", ".join(draft.names[:3]) or (package[1] if package else folder)

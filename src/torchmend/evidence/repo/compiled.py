@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.builds import DECLARES, JIT, name_in
+from torchmend.evidence.repo.mentions.guards import attempt_of
 from torchmend.evidence.repo.python_source import descendants, string_value, text_of
 from torchmend.evidence.repo.texts import MOST_PLACES, PythonFile, Texts, is_aside, is_test
 from torchmend.model.source import Compiled, NativeBuild, Need
-from torchmend.model.usage import Reach, Usage, Use
+from torchmend.model.usage import Reach, Usage, Use, When
 
 _COMPILES = re.compile(r"ext_modules|cythonize")
 _SOURCE_ROOT = re.compile(r"""package_dir\s*=\s*\{\s*(?:''|"")\s*:\s*['"]([\w./-]+)['"]""")
 _SETS_PATH = re.compile(r"sys\.path|addsitedir")
 _PYTHONPATH = re.compile(r"PYTHONPATH=(\S{1,300})")
+_SUBSTITUTES = ("import_statement", "import_from_statement", "return_statement", "function_definition")
 _TRIES_IT_OUT = re.compile(r"(?i)test|bench|gradcheck|demo|example")
 
 
@@ -111,11 +114,22 @@ class _Script:
         is_installed = any(not _path_of(use).is_relative_to(self._root) for use in users)
         return self._is_on_path or not is_installed
 
+    def _only_complains(self, use: Use) -> bool:
+        """Whether a failed import leaves neither a substitute nor a flag, so that it fails later instead."""
+        if use.when is not When.GUARDED or use.reach is Reach.OPTIONAL:
+            return False
+        attempt = attempt_of(self._texts.parsed(_path_of(use)).node_at(use.spot.start))
+        if not attempt or attempt[1]:
+            return False
+        handlers = (one for one in attempt[0].children if one.type == "except_clause")
+        has_other = any(node.type in _SUBSTITUTES for one in handlers for node in descendants(one))
+        return not has_other and all(one.type != "assignment" for one in descendants(attempt[0]))
+
     def _need(self, uses: Sequence[Use]) -> Need:
         live = [use for use in uses if use.reach is not Reach.NONE]
         if any(use.is_certain for use in live):
             return "required"
-        if not all(use.is_optional for use in live):
+        if not all(use.is_optional for use in live) or any(map(self._only_complains, live)):
             return "perhaps"
         return "optional" if live else "unused"
 
@@ -149,3 +163,21 @@ def compiled_modules(
             for one in _Script(PythonFile(file), texts, usage()).modules(has_cuda):
                 found.append(one._replace(need="unused") if one.name.rpartition(".")[2] in replaced else one)
     return tuple(found)
+
+
+def with_optional(
+    builds: Sequence[NativeBuild], compiled: Callable[[], Sequence[Compiled]]
+) -> tuple[NativeBuild, ...]:
+    """Marks the builds of a `setup.py` that the program does without. The one at the top installs it all."""
+
+    def marked(build: NativeBuild) -> NativeBuild:
+        if not (build.needed and build.importers and (build.script or "").endswith("/setup.py")):
+            return build
+        own = (one for one in compiled() if f"{one.folder}/setup.py" == build.script)
+        if {one.need for one in own} - {"unused"} != {"optional"}:
+            return build
+        return replace(
+            build, optional=True, targets=tuple(one._replace(optional=True) for one in build.targets)
+        )
+
+    return tuple(map(marked, builds))

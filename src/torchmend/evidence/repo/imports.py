@@ -76,6 +76,9 @@ class Imports:
     def importers_of(self, path: PurePosixPath) -> set[PurePosixPath]:
         return self._edges[1][path] - {path}
 
+    def reached_from(self, starts: Iterable[PurePosixPath]) -> set[PurePosixPath]:
+        return _reached(starts, self._edges[0])
+
     def program_of(self, path: PurePosixPath) -> set[PurePosixPath]:
         """The files that can run in one process with `path`."""
         down, up = self._edges

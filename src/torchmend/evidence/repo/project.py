@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from torchmend.evidence.repo.commits import committed
+from torchmend.evidence.repo.dead_folders import DeadFolders
 from torchmend.evidence.repo.demands import asserted, listed
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import own_packages, read_mentions
@@ -24,7 +25,7 @@ from torchmend.model.needs import Needs
 from torchmend.model.plan import Bound, Project
 from torchmend.model.source import Mention
 from torchmend.model.span import Span
-from torchmend.model.text import Text
+from torchmend.model.text import Text, some
 
 # What an import says must be installed. OpenMMLab's toolboxes need mmcv's compiled operators.
 _NEEDS = {
@@ -113,7 +114,13 @@ def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = (), *, wh
         )
         for one in asserted(texts)
     )
-    bounds = (*checks, *_bounds(read_mentions(texts, Imports(python), ())))
+    imports = Imports(python)
+    dead = DeadFolders(texts, imports)
+    mentions = [
+        (one, dead.holding(PurePosixPath(one.spot.location.path)))
+        for one in read_mentions(texts, imports, ())
+    ]
+    bounds = (*checks, *_bounds([one for one, folder in mentions if not folder]))
     needs = _needs(texts, os.fspath(root)) if whole else None
     notes = [*tree.left_out(), *(needs.notes if needs else ())]
     notes += [
@@ -124,6 +131,8 @@ def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = (), *, wh
         )
         for one in islice(listed(texts), 1)
     ]
+    if unused := sorted({str(folder) for one, folder in mentions if folder and not one.mend}):
+        notes.append(Text("nothing imports `{folders}`, so that code sets no bound", folders=some(unused)))
     if not pins and not any(path.suffix == ".py" for path in tree.files):
         notes.append(Text("`{path}` holds no Python source and names no versions", path=root))
     return Project(

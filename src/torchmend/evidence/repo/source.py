@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from pathlib import PurePosixPath
 
 from torchmend.evidence.repo import batches, demands, devices, launchers
 from torchmend.evidence.repo.builds import Builds, script_targets
 from torchmend.evidence.repo.call_sites import call_sites
-from torchmend.evidence.repo.compiled import compiled_modules
+from torchmend.evidence.repo.compiled import compiled_modules, with_optional
+from torchmend.evidence.repo.dead_folders import DeadFolders
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
@@ -33,7 +35,10 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
     python = texts.of_kind("python")
     imports = Imports(python)
     usage = cache(partial(read_usage, texts, imports, started_by(command, texts)))
-    builds = with_portable(Builds(texts, imports).all(), texts)
+    dead = DeadFolders(texts, imports)
+    builds = with_portable(Builds(texts, imports, dead).all(), texts)
+    compiled = cache(partial(compiled_modules, texts, builds, usage))
+    builds = with_optional(builds, compiled)
     scripted = [one for file in texts.of_kind("script").values() for one in script_targets(file, builds)]
     around = Surroundings(texts, imports, builds)
     feeds_selection = any(map(devices.computes_selection, python.values()))
@@ -60,7 +65,8 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
         defines=cache(partial(defines, texts)),
         calls=partial(call_sites, texts, around),
         usage=usage,
-        compiled=cache(partial(compiled_modules, texts, builds, usage)),
+        compiled=compiled,
+        is_dead=lambda path: dead.holding(PurePosixPath(path)) is not None,
         edit=editor(texts),
         declared=cache(partial(_declared, texts)),
         # These three come last: they cover whatever the readers above have loaded.

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Level
+from torchmend.causes.install import rebuild_step
 from torchmend.causes.installation._lookups import cures, lives, own_code, undated, versions
-from torchmend.causes.installation._lookups.compiled import looks_compiled
+from torchmend.causes.installation._lookups.compiled import looks_compiled, own_build
 from torchmend.causes.installation._lookups.reading import Lookup, imported_in, package_of
 from torchmend.causes.installation._lookups.verdict import Fault, Verdict
 from torchmend.knowledge import history
@@ -84,13 +85,13 @@ def _left_out_of_python(name: str) -> Verdict:
     )
 
 
-def _portable(name: str) -> Verdict:
+def _portable(case: Case, name: str) -> Verdict:
+    own = own_build(case, name)
     text = Text("build `{name}`, or put plain PyTorch in its place", name=name)
     message = Text("the compiled module `{name}` has not been built for this Python", name=name)
     details: Details = {"extension": name, "missing_module": name}
-    return Verdict(
-        Fault.UNBUILT, Level.SURE, message, details, lambda: [Help(text, EditSource(portable=True))]
-    )
+    steps = [Help(text, EditSource(portable=True)), *([rebuild_step(own)] if own else [])]
+    return Verdict(Fault.UNBUILT, Level.SURE, message, details, lambda: steps)
 
 
 def _supplier(lookup: Lookup) -> Supplier | None:
@@ -136,7 +137,9 @@ def judge(case: Case, lookup: Lookup) -> Sequence[Verdict]:
     name, supplier = lookup.name, _supplier(lookup)
     home = case.repo.source.home_of(name) if case.repo and not _importer(lookup) else None
     if home and home.is_portable:
-        return [_portable(name)]
+        return [_portable(case, name)]
+    if not _importer(lookup) and own_build(case, name):
+        return []  # `extension-not-built` has it.
     if looks_compiled(name) and not (supplier and not supplier.origin):
         found = versions.dated(case, lookup)
         return [found] if found else []

@@ -1,6 +1,14 @@
-"""Tells a compiled module from others by its name."""
+"""Tells a compiled module from others by its name, or by the repository's builds."""
+
+from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
+
+from torchmend.causes.case import Case
+
+if TYPE_CHECKING:
+    from torchmend.planning.rebuilds import Recipe
 
 _COMPILED = (
     r"_[Cc]\b|_ext\b|_backend\b|\w+_(?:cuda|gpu|ext|cpp|cu|kernels?|C)\b|\w*(?:cuda|cython)\w*"
@@ -19,3 +27,11 @@ def looks_compiled(name: str, owner: str = "") -> bool:
         and (owner or name).partition(".")[0] not in ("torch", "numpy", "pycuda")
         and not is_class
     )
+
+
+def own_build(case: Case, dotted: str) -> Recipe | None:
+    if not (case.repo and dotted):
+        return None
+    from torchmend.planning.rebuilds import recipe_for  # A log alone needs no model of source code.
+
+    return recipe_for(case.repo.source, dotted)

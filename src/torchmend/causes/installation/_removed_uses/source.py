@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from torchmend.causes.cause import Cause, rule
-from torchmend.causes.in_source import FIX, PLAN, placed
+from torchmend.causes.in_source import FIX, OPTIONAL, PLAN, placed
 from torchmend.causes.installation import dependency_too_new, removed_torch_api
 from torchmend.causes.installation._lacking_uses.faults import installed_of
 from torchmend.knowledge import wheels
@@ -65,10 +65,12 @@ def _help(mentions: Sequence[Mention], facts: Facts) -> Iterator[Help]:
 
 def _finding(mentions: Sequence[Mention], facts: Facts) -> Finding:
     """Only a use that the program reaches, and that fails whatever the data, is an error."""
-    mentions = sorted(mentions, key=lambda one: (not one.live, bool(one.option), not one.sure))
+    mentions = sorted(mentions, key=lambda one: (not one.live, one.is_spare, bool(one.option), not one.sure))
     first = mentions[0]
     version, fact = facts.version_of(first.package)
-    breaks = first.sure and first.live and not first.option and first.span.below is not None
+    breaks = (
+        first.sure and first.live and not (first.option or first.is_spare) and first.span.below is not None
+    )
     confidence: Confidence = "confirmed" if first.certainty > Certainty.RECALLED else "likely"
     notes = []
     if (installed := installed_of(normalised(first.package), facts)) and installed.is_later:
@@ -76,6 +78,8 @@ def _finding(mentions: Sequence[Mention], facts: Facts) -> Finding:
         notes.append(installed.unknown_note)
     if not first.live:
         notes.append(Text("nothing in the repository seems to run this code"))
+    elif first.is_spare:
+        notes.append(OPTIONAL)
     elif first.option:
         notes.append(Text("this code runs only if `{option}` is chosen", option=first.option))
     elif not first.sure:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from torchmend.causes.case import Case
 from torchmend.causes.cause import rule
 from torchmend.causes.installation import (
+    header_not_found,
     host_compiler_unsupported,
     nvcc_dropped_arch,
     nvcc_too_old_for_gpu,
@@ -22,9 +23,10 @@ from torchmend.knowledge.cuda.toolkits import Toolkit
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Evidence, Finding, Help, Location
 from torchmend.model.machine import Machine
-from torchmend.model.remedies import Setting
+from torchmend.model.remedies import Install, Setting
 from torchmend.model.text import Text
 from torchmend.model.versions import numbers
+from torchmend.planning.toolkit import Usable, toolkit_for
 
 
 def _install_toolkit(machine: Machine) -> Help:
@@ -33,15 +35,40 @@ def _install_toolkit(machine: Machine) -> Help:
     return Help(Text("install the CUDA toolkit that torch was built with, and point CUDA_HOME at it"))
 
 
+def _another_toolkit(machine: Machine) -> Iterator[Help]:
+    """First what needs no administrator: a toolkit that is there, or NVIDIA's wheels."""
+    found = toolkit_for(machine)
+    if isinstance(found, Install):
+        yield Help(Text("install NVIDIA's wheels of the compiler, which `torchmend mend` builds with"), found)
+    elif isinstance(found, Usable) and "-packages/nvidia/" in found.home:
+        yield Help(Text("`torchmend mend` builds with the compiler that NVIDIA's wheels have installed here"))
+    elif isinstance(found, Usable):
+        variables: dict[str, str | None] = {"CUDA_HOME": found.home}
+        folders = [one.path for one in machine.wheel_headers if set(one.names) & set(found.lacks)]
+        if folders:
+            variables["CPATH"] = ":".join(folders)
+        text = Text("build with the toolkit in `{home}`", home=found.home)
+        if folders:
+            text = Text("{step}, and the headers that came with torch", step=text)
+        yield Help(text, Setting(variables))
+    yield _install_toolkit(machine)
+
+
 def obstacles(machine: Machine) -> Iterator[Finding]:
     facts, nvcc = machine.facts, machine.nvcc
+    if machine.lacks_python_h:
+        yield header_not_found.CAUSE.finding(
+            Text("this Python has no `Python.h` to compile against"),
+            help=[header_not_found.PYTHON_HEADERS],
+            details={"name": "Python.h"},
+        )
     if nvcc is None or nvcc.version is None:
         message = (
             Text("`{path}` does not run as nvcc", path=nvcc.path)
             if nvcc
             else Text("there is no nvcc to compile CUDA sources with")
         )
-        yield toolkit_missing.CAUSE.finding(message, help=[_install_toolkit(machine)])
+        yield toolkit_missing.CAUSE.finding(message, help=_another_toolkit(machine))
         return
     said = Evidence(Text("nvcc is {version}", version=nvcc.version), nvcc.path)
     if facts.torch_cuda and numbers(facts.torch_cuda)[:1] != numbers(nvcc.version)[:1]:
@@ -54,7 +81,14 @@ def obstacles(machine: Machine) -> Iterator[Finding]:
             said,
             torch_evidence(machine.facts),
             confidence="confirmed" if numbers(facts.torch or "") >= (1, 10) else "likely",  # 1.10 refuses
-            help=[_install_toolkit(machine)],
+            help=_another_toolkit(machine),
+        )
+    elif nvcc.lacks:
+        yield toolkit_missing.CAUSE.finding(
+            Text("the toolkit of `{path}` lacks {headers}", path=nvcc.path, headers=", ".join(nvcc.lacks)),
+            said,
+            confidence="likely",
+            help=_another_toolkit(machine),
         )
     if kit := toolkits.toolkit(nvcc.version):
         yield from _unknown_cards(machine, kit, said)

@@ -1,10 +1,12 @@
 """The compiled module was never built, or the source folder shadows it."""
 
 import re
+from collections.abc import Iterable
 
 from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
-from torchmend.causes.installation._lookups.compiled import looks_compiled
+from torchmend.causes.install import rebuild_step
+from torchmend.causes.installation._lookups.compiled import looks_compiled, own_build
 from torchmend.causes.installation._lookups.share import Share, is_settled
 from torchmend.causes.installation._lookups.verdict import NOT_FOUND, Fault
 from torchmend.model.findings import Check, Help
@@ -31,28 +33,47 @@ SAYS_SO = Sign(
     r"you must install apex with --cpp_ext",
     r"loaded the torch/_c folder",
 )
+NO_FOLDER = Sign(Role.FAULT, r"error: could not create [\w./-]{1,300}\.(?:so|pyd): no such file")
+INSTALL_IT = Help(Text("build it into the environment, from the folder that holds its `setup.py`"), Rebuild())
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
+    if hit.sign is NO_FOLDER:
+        lead.message = Text("the module was compiled, but there is no folder to put it in place")
+        lead.remedy = (INSTALL_IT,)
+        return
     if hit.sign is not MISSING_MODULE:
         SHARE.weigh(case, hit, lead)
         return
     name = hit.quoted(r"(?:no module named|import name|has no attribute|: name)\W+([\w.]+)") or ""
     owner = hit.quoted(r"\bfrom (?:partially initialized module )?['\"]?([\w.]+)") or name
     is_import = hit.says("import")
-    if not looks_compiled(name, owner * is_import) or is_settled(case, hit):
+    dotted = f"{owner}.{name}" if is_import and owner != name else name
+    own = own_build(case, dotted)
+    if not (own or looks_compiled(name, owner * is_import)) or is_settled(case, hit):
         lead.doubt(Level.NONE)
         return
     lead.message = Text("the compiled module `{name}` has not been built for this Python", name=name)
     lead.details = {"extension": name}
     if hit.says("no module"):
         lead.details["missing_module"] = name
-    if not re.search(r"\b_C\b|_ext\b|_cuda\b", name):
+    if own:
+        lead.cite(
+            Text("the repository builds this module"), f"{own.rebuild.folder}/setup.py".removeprefix("./")
+        )
+        lead.remedy = (rebuild_step(own),)
+    elif not re.search(r"\b_C\b|_ext\b|_cuda\b", name):
         lead.doubt(Level.LIKELY)
     if owner.startswith("mmcv"):
         lead.notes.append(
             Text("mmcv's compiled operators come in `mmcv-full` before 2.0, and `mmcv-lite` never has them")
         )
+
+
+def advise(case: Case, lead: Lead) -> Iterable[Help]:
+    """A build in place puts a top-level module where only a script beside it would find it."""
+    is_top_level = "." not in lead.details.get("missing_module", ".")
+    return SHARE.advise(case, lead) or ((INSTALL_IT,) if is_top_level else ())
 
 
 CAUSE = Cause(
@@ -75,6 +96,7 @@ CAUSE = Cause(
             ),
             Rebuild(in_place=True),
         ),
+        Help(Text("if that stops with `could not create`, build it into the environment"), Rebuild()),
         Help(Text("if it is already installed, start Python outside its source folder")),
     ),
     wrong_fix=Text("a package of the same name on PyPI is most likely someone else's"),
@@ -85,7 +107,12 @@ CAUSE = Cause(
     look_alikes=("extension-abi-mismatch", "cpu-only-extension"),
     visible_in="machine",
     sources=("importlib",),
-    signs={MISSING_MODULE: Level.TELLING, SAYS_SO: Level.TELLING, NOT_FOUND: Level.NONE},
+    signs={
+        MISSING_MODULE: Level.TELLING,
+        SAYS_SO: Level.TELLING,
+        NO_FOLDER: Level.TELLING,
+        NOT_FOUND: Level.NONE,
+    },
     weigh=weigh,
-    advise=SHARE.advise,
+    advise=advise,
 )

@@ -49,7 +49,7 @@ def _in_python(file: Module, supplied: Set[str], around: Surroundings) -> Iterat
     for mention, node in _candidates(file, supplied, around):
         if mention.api.startswith(".cuda(async"):  # a syntax error, wherever it is
             yield mention._replace(live=around.runs(file, file.source.root))
-        elif not guards.never_fails(file, node):
+        elif "__version__" in mention.api or not guards.never_fails(file, node):  # One test excuses no other.
             if not mention.sure or guards.attempt_of(node):
                 yield mention._replace(sure=False)
             elif mention.span.below:
@@ -85,9 +85,11 @@ def _in_native(
     for build in builds:
         shared = by_flag.union(*(own.get(path, ()) for path in build.files))
         within |= {path: shared | within[path] if path in within else shared for path in build.files}
+    spare = {path for build in builds if build.optional for path in build.files}
+    spare -= {path for build in builds if build.needed and not build.optional for path in build.files}
     for file in files:
         for mention in native_mentions(file, within.get(str(file.path), everywhere)):
-            yield mention._replace(live=around.is_compiled(file))
+            yield mention._replace(live=around.is_compiled(file), is_spare=str(file.path) in spare)
 
 
 def read_mentions(texts: Texts, imports: Imports, builds: Sequence[NativeBuild]) -> tuple[Mention, ...]:

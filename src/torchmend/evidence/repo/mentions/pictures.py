@@ -44,14 +44,23 @@ def resample(file: Module) -> Iterator[Found]:
 
 def version_as_float(file: Module) -> Iterator[Found]:
     """0.10 and all later releases read as 0.1 or 0.2."""
-    for call in file.calls("float"):
+    for call in file.calls("float") if "__version__" in file.text else ():
+        cut = re.fullmatch(r"float\(\s*([\w.]+)\[\s*0?\s*:\s*3\s*\]\s*\)", text_of(call.node))
         test = call.node.parent
-        if test and text_of(call.node) == "float(torchvision.__version__[:3])":
-            limit = re.fullmatch(r"\s*([<>]=?)\s*(\d)\.(\d)", text_of(test).removeprefix(text_of(call.node)))
-            names, needs = file.builtins("tuple", "map", "int")
-            numbers = '{}({}({}, torchvision.__version__.split(".")[:2]))'.format(*names)
-            new = limit and f"{numbers} {limit[1]} ({limit[2]}, {limit[3]})"
-            yield Found(call.node, file.replacing(test, new, *needs) if new else None)
+        if not (cut and test and file.source.resolve(cut[1]) == "torchvision.__version__"):
+            continue
+        names, needs = file.builtins("tuple", "map", "int")
+        numbers = '{}({}({}, {}.split(".")[:2]))'.format(*names, cut[1])
+        parts = test.children if test.type == "comparison_operator" else []
+        new = [numbers if one == call.node else _as_release(text_of(one)) for one in parts]
+        yield Found(call.node, file.replacing(test, " ".join(new), *needs) if new and all(new) else None)
+
+
+def _as_release(word: str) -> str:
+    """A number or an operator of a comparison, for a tuple of numbers. Empty for anything else."""
+    if limit := re.fullmatch(r"(\d)(?:\.(\d))?", word):
+        return f"({limit[1]}, {limit[2] or 0})"
+    return word if word in ("<", "<=", ">", ">=", "==", "!=") else ""
 
 
 def text_size(file: Module, around: Surroundings) -> Iterator[Found]:

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
+from torchmend.evidence.repo.dead_folders import DeadFolders
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions.python import Module
 from torchmend.evidence.repo.python_source import ancestors, text_of, words_in
@@ -25,6 +26,7 @@ _LAUNCHER = re.compile(r"-m\W{1,5}torch\.distributed\.launch\b(?:\\\n|[^\n])*")
 class Surroundings:
     def __init__(self, texts: Texts, imports: Imports, builds: Sequence[NativeBuild]) -> None:
         self._texts, self._imports, self._builds = texts, imports, builds
+        self._dead = DeadFolders(texts, imports)
         self._python = texts.of_kind("python")
         self._searched: dict[str, bool] = {}
 
@@ -91,6 +93,8 @@ class Surroundings:
     def _module_runs(self, file: File) -> bool:
         """A module is dead if nothing names it, in a folder whose other modules are imported."""
         path = file.path
+        if self._dead.holding(path):
+            return False
         if VENDORED.search(str(path)) or is_aside(path):
             return path in self._imported
         if not path.parent.parts or path in self._imported or _IS_SCRIPT.search(file.text):
@@ -133,4 +137,4 @@ class Surroundings:
             return False
         if self._compiled:
             return str(file.path) in self._compiled
-        return not VENDORED.search(str(file.path)) and not is_aside(file.path)
+        return not (VENDORED.search(str(file.path)) or is_aside(file.path) or self._dead.holding(file.path))
