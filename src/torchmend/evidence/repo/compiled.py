@@ -15,7 +15,7 @@ from torchmend.model.source import Compiled, NativeBuild, Need
 from torchmend.model.usage import Reach, Usage, Use, When
 
 _COMPILES = re.compile(r"ext_modules|cythonize")
-_SOURCE_ROOT = re.compile(r"""package_dir\s*=\s*\{\s*(?:''|"")\s*:\s*['"]([\w./-]+)['"]""")
+_SOURCE_ROOT = re.compile(r"""package_dir\s*=\s*\{\s*(?:''|"")\s*:\s*['"](?:\./)?(\w[\w/-]*)['"]""")
 _SETS_PATH = re.compile(r"sys\.path|addsitedir")
 _PYTHONPATH = re.compile(r"PYTHONPATH=(\S{1,300})")
 _SUBSTITUTES = ("import_statement", "import_from_statement", "return_statement", "function_definition")
