@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchmend.i18n.language import Say
-from torchmend.model.findings import Help
+from torchmend.model.findings import Finding, Help
 from torchmend.model.mend import MendReport
 from torchmend.model.text import Text, some
 from torchmend.report import as_json, as_markdown, as_text, fix, markup, rehearsal, words
@@ -44,10 +44,20 @@ def _versions(report: MendReport) -> Iterator[Help]:
         )
 
 
+def _is_worth_a_line(finding: Finding) -> bool:
+    """What `check` says of compilers and kernels matters little once the run is past them."""
+    is_in_python = finding.location is not None and finding.location.path.endswith(".py")
+    return (
+        finding.severity == "warning"
+        and finding.confidence != "possible"
+        and (finding.is_met or is_in_python)
+    )
+
+
 def _sections(report: MendReport) -> dict[str, list[Help]]:
     is_stuck = report.outcome == "stuck"
     dropped = (one for one in report.actions if not one.kept and is_stuck)
-    warnings = (one for one in report.findings if one.severity == "warning" and one.confidence != "possible")
+    warnings = (one for one in report.findings if _is_worth_a_line(one))
     sections: dict[str, list[Help]] = {
         Text("What helped"): [Help(one.text) for one in report.actions if one.kept],
         Text("What was tried in vain"): [

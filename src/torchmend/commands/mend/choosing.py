@@ -80,7 +80,7 @@ class Choosing:
                     yield self._setting(finding.cause, setting)
 
     def _declared(self, finding: Finding) -> Iterator[Install]:
-        """For a missing module: the project's own requirement for it, or else those that are not installed."""
+        """For a missing module: the requirement that names it, or else those that are not installed."""
         installed, supplier = (
             self._bench.layered.installed(),
             supplier_named(finding.details.get("package", "")),

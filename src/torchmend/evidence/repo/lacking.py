@@ -33,7 +33,12 @@ _WRITES = re.compile(
 )
 _NOT_DATA = (".py", ".so", ".sh", ".yaml", ".yml", ".cfg", ".ini", ".toml", ".cu", ".cpp")
 _QUOTED = re.compile(r"""['"`]([^'"`\n]{1,400})['"`]""")
-_LIKE_A_PATH = re.compile(r"[^\s'\"`=:,()\[\]]*(?:/[^\s'\"`,()\[\]]*|\.[a-z]\w{1,10}\b)")
+# Without a folder, only its ending tells a file from a dotted name.
+_ENDINGS = (
+    "pth?|ckpt|bin|safetensors|onnx|h5|hdf5|pkl|pickle|np[yz]|mat|jsonl?|[ct]sv|txt|xml|lmdb|parquet|"
+    "jpe?g|png|tiff?|wav|flac|mp[34]|ply|zip|tar|t?gz"
+)
+_LIKE_A_PATH = re.compile(rf"[^\s'\"`=:,()\[\]]*(?:/[^\s'\"`,()\[\]]*|\.(?:{_ENDINGS})\b)")
 _ADDRESS = re.compile(r"https?://[^\s'\"]+")
 _UNREAD_IMAGE = re.compile(r"imread_\('([^\n]+?)'\): can't open")
 _ABOUT_DATA = re.compile(r"(?i)download|data ?set|data prep|prepar\w+ .*data|pre-?trained|数据|下载|预训练")

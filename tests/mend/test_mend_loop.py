@@ -1,0 +1,262 @@
+"""The whole loop, on small projects of the old kind, with real installs and real rehearsals."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mend_support import TRAINING, Place, on_linux, tried
+
+pytest.importorskip("torch")
+pytestmark = [pytest.mark.slow, on_linux]
+EXAMPLE = Path(__file__).parents[2] / "examples/old-project"
+
+
+@pytest.fixture
+def place(tmp_path, monkeypatch):
+    return Place(tmp_path, monkeypatch)
+
+
+def test_the_example_is_mended_in_a_scratch_layer_then_applied_and_undone(cli, place):
+    shutil.copytree(EXAMPLE, place.repo, dirs_exist_ok=True)
+    before = place.both()
+    status, found, printed = place.mend(cli)
+    assert (status, found["outcome"], found["applied"], place.both()) == (0, "runs", False, before)
+    assert all(
+        line in found["diff"] for line in ("+    return hits.reshape(-1)", "astype(float)", "loss.item()")
+    )
+    assert any(one.startswith("torch==") for one in found["requirements"])
+    assert "scratch" not in printed
+    assert "--apply -- python train.py" in printed
+
+    status, again, _ = place.mend(cli, "--apply")
+    assert (status, again["rounds"], again["diff"], again["actions"]) == (
+        0,
+        1,
+        found["diff"],
+        found["actions"],
+    )
+    assert "hits.reshape(-1)" in (place.repo / "train.py").read_text()
+    assert (cli("mend", "--undo")[0], place.both()) == (0, before)
+
+
+def test_a_project_that_trains_is_left_alone(cli, place):
+    place.write({"train.py": TRAINING, "unused.py": "from torch._six import container_abcs"})
+    before = place.both()
+    status, found, _ = place.mend(cli, "--apply")
+    assert (status, found["actions"], found["rounds"], place.both()) == (0, [], 1, before)
+
+
+def test_an_unknown_library_is_searched_and_its_dependents_move_with_it(cli, place):
+    place.index.wheel("gadget", "1.0", code="raise ImportError('too old')")
+    place.index.wheel("gadget", "2.0", code="def make(): pass")
+    place.index.wheel("gadget", "3.0", code="")
+    place.index.wheel("gadget", "4.0", code="")
+    place.index.wheel("addon", "1.0", requires=["gadget<3"])
+    place.index.wheel("addon", "2.0", requires=["gadget>=3"])
+    place.install("gadget", "addon")
+    place.write({"train.py": "import gadget\ngadget.make()\nprint('made')"})
+    before = place.both()
+    status, found, printed = place.mend(cli)
+    assert (status, tried(found), found["diff"]) == (0, [("gadget==3.0", False), ("gadget==2.0", True)], "")
+    assert printed.index("downloading") < printed.index("round 2")
+    assert ({"gadget==2.0", "addon==1.0"} <= set(found["requirements"]), place.both()) == (True, before)
+
+    shutil.rmtree(place.index.root)  # Neither the apply nor the undo needs it.
+    assert place.mend(cli, "--apply")[1]["rounds"] == 1
+    assert place.asks("import gadget; print(gadget.make())") == "None"
+    assert sorted(one.name for one in place.site.glob("*-info")) == [
+        "addon-1.0.dist-info",
+        "gadget-2.0.dist-info",
+    ]
+    assert (cli("mend", "--undo")[0], place.both()) == (0, before)
+
+
+def test_the_search_starts_at_the_date_of_the_code(cli, place):
+    for year in range(2016, 2025):
+        place.index.wheel("gadget", f"{year}.0", f"{year}-01-01", code="def make(): pass" * (year == 2019))
+    place.install("gadget")
+    place.write({"train.py": "from gadget import make"})
+    dated = {**os.environ, **{f"GIT_{who}_DATE": "2019-06-01T00:00:00" for who in ("AUTHOR", "COMMITTER")}}
+    for words in ("init -q", "add .", "-c user.name=a -c user.email=a@example.org commit -qm first"):
+        subprocess.run(["git", *words.split()], check=True, env=dated)
+    assert tried(place.mend(cli)[1]) == [("gadget==2019.0", True)]
+
+
+def test_a_release_that_breaks_something_earlier_is_taken_back(cli, place):
+    place.index.wheel("gadget", "1.0", code="def make(): pass")
+    place.index.wheel("gadget", "2.0", code="def early(): pass")
+    place.install("gadget")
+    place.write({"train.py": "import gadget\ngadget.early()\ngadget.make()"})
+    status, found, printed = place.mend(cli, "--apply")
+    assert (status, found["outcome"], tried(found)) == (1, "stuck", [("gadget==1.0", False)])
+    assert "has no attribute 'make'" in found["reason"]
+    assert "failed sooner" in printed
+    assert (place.site / "gadget-2.0.dist-info").is_dir()
+
+
+def test_only_what_the_project_declares_is_installed(cli, place):
+    for name in ("declared", "stranger"):
+        place.index.wheel(name, "1.0")
+    place.write({"train.py": "import declared\nimport stranger", "requirements.txt": "declared"})
+    status, found, _ = place.mend(cli)
+    assert (status, found["outcome"], found["packages"]) == (
+        1,
+        "stuck",
+        [{"name": "declared", "old": None, "new": "1.0"}],
+    )
+    assert "stranger" in found["reason"]
+
+
+def test_a_package_that_only_the_jobs_own_error_names_is_not_installed(cli, place):
+    place.index.wheel("stranger", "1.0")
+    error = (
+        "This modeling file requires the following packages that were not found in your environment: stranger"
+    )
+    place.write({"train.py": f"raise ImportError('{error}. Run `pip install stranger`')"})
+    assert place.mend(cli)[1]["packages"] == []
+
+
+def test_an_edit_that_can_change_results_waits_for_unsafe(cli, place):
+    place.write({"train.py": "for part in range(8 / 2):\n    print(part)"})
+    status, found, printed = place.mend(cli)
+    assert (status, found["outcome"], found["diff"]) == (1, "stuck", "")
+    assert "`//`" in found["ways_on"][0]["text"]
+    assert "--unsafe -- python train.py" in printed
+    assert "+for part in range(8 // 2):" in place.mend(cli, "--unsafe")[1]["diff"]
+    assert place.mend(cli, "--apply")[1]["diff"] == ""  # What `--unsafe` allowed is not reused without it.
+
+
+def test_missing_data_is_named_with_the_readmes_lines_and_the_work_is_kept(cli, place):
+    place.write(
+        {
+            "tools/train.py": "import helper\nopen('data/birds/list.txt')",
+            "helper.py": "",
+            "README.md": "# Ours\n\nIt is fast.\n\nUnpack the archive into `data/birds`.",
+        }
+    )
+    status, found, printed = place.mend(cli, command="python tools/train.py")
+    assert (status, found["outcome"], found["needs"]["paths"]) == (1, "needs-data", ["data/birds/list.txt"])
+    assert ([one["line"] for one in found["needs"]["docs"]], "README.md:5" in printed) == ([5], True)
+    place.write({"data/birds/list.txt": ""})
+    status, found, _ = place.mend(cli, command="python tools/train.py")
+    assert (status, found["rounds"], found["settings"]) == (0, 1, {"PYTHONPATH": str(place.repo)})
+    assert subprocess.run(found["command"], shell=True, check=False).returncode == 0
+
+
+def test_work_on_a_file_that_has_changed_since_is_not_reused(cli, place):
+    place.write({"train.py": "print(list(xrange(2)))"})
+    place.mend(cli)
+    place.write({"train.py": "# mine\nprint(list(xrange(3)))"})
+    place.mend(cli, "--apply")
+    assert (place.repo / "train.py").read_text() == "# mine\nprint(list(range(3)))"
+
+
+def test_the_rounds_have_a_limit_and_the_next_call_goes_on(cli, place):
+    place.write({"train.py": "xrange(1)\n{}.iteritems()\nunicode(1)"})
+    status, found, _ = place.mend(cli, "--rounds", 2)
+    assert (status, found["rounds"], tried(found), "--rounds" in found["reason"]) == (
+        1,
+        2,
+        [("edit", True)],
+        True,
+    )
+    assert place.mend(cli)[1]["rounds"] == 3
+
+
+def test_an_editable_install_and_an_absolute_path_lead_to_the_scratch_copy(cli, place):
+    place.write({"src/ours/__init__.py": "xrange(1)", "train.py": "import ours\nunicode(1)"})
+    (place.site / "__editable__.ours.pth").write_text(str(place.repo / "src"))
+    status, found, _ = place.mend(cli, command=f"A=1 {place.python} {place.repo / 'train.py'}")
+    assert (status, found["files"]) == (0, ["src/ours/__init__.py", "train.py"])
+
+
+def test_a_launcher_is_the_environments_own(cli, place):
+    parser = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--local_rank')\nparser.parse_args()"
+    place.write(
+        {
+            "train.py": parser + TRAINING,
+            "go.sh": "python -m torch.distributed.launch --nproc_per_node 1 train.py",
+        }
+    )
+    status, found, _ = place.mend(cli, command="sh go.sh")
+    assert (status, "'--local_rank', '--local-rank'" in found["diff"]) == (0, True)
+
+
+def test_an_error_that_the_script_hides_is_no_pass(cli, place):
+    place.write(
+        {"train.py": TRAINING.replace("torch.ones(2)", "torch.ones(3)"), "go.sh": "python train.py | cat"}
+    )
+    status, found, _ = place.mend(cli, command="sh go.sh")
+    assert (status, found["outcome"], found["diff"]) == (1, "stuck", "")
+
+
+SETUP = """
+from setuptools import Extension, setup
+setup(name="fast", ext_modules=[Extension("NAME", ["fast.c"])])
+"""
+MODULE = """
+#include <Python.h>
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast", "compiled", -1, NULL};
+PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
+def test_an_extension_is_built_and_undone(cli, place):
+    place.write(
+        {
+            "setup.py": SETUP.replace("NAME", "ops.fast"),
+            "fast.c": MODULE,
+            "ops/__init__.py": "",
+            "train.py": "import ops.fast",
+        }
+    )
+    before = place.both()
+    status, found, _ = place.mend(cli)
+    assert (status, tried(found), place.both()) == (0, [("rebuild", True)], before)
+    assert "compiles and links" in " ".join(found["proved"])
+    place.mend(cli, "--apply")
+    assert place.asks("import ops.fast; print(ops.fast.__doc__)") == "compiled"
+    assert (cli("mend", "--undo")[0], place.both()) == (0, before)
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
+def test_a_build_that_fails_is_reported_with_its_first_error(cli, place):
+    place.write(
+        {
+            "setup.py": SETUP.replace("NAME", "ops.fast"),
+            "fast.c": "#include <absent.h>",
+            "ops/__init__.py": "",
+            "train.py": "import ops.fast",
+        }
+    )
+    status, found, _ = place.mend(cli)
+    assert (status, found["outcome"], "absent.h" in found["actions"][0]["result"]) == (1, "stuck", True)
+
+
+def test_a_killed_call_changes_nothing_and_the_next_one_tidies_up(cli, place, tmp_path):
+    place.write({"train.py": "xrange(1)\nimport time\ntime.sleep(60)"})
+    before = place.both()
+    words = [
+        sys.executable,
+        "-m",
+        "torchmend",
+        "mend",
+        "--gpu",
+        "T4",
+        "--python",
+        place.env,
+        "--apply",
+        "--",
+        "python",
+        "train.py",
+    ]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        assert any("round 2" in line for line in process.stderr)
+        process.kill()
+    assert place.both() == before
+    place.write({"train.py": "pass"})
+    assert (place.mend(cli)[0], list(tmp_path.glob("cache/torchmend/mend/*/scratch"))) == (0, [])
