@@ -1,4 +1,4 @@
-"""A project, an environment that borrows this one's torch, and an index in a folder."""
+"""A project, an environment, and an index in a folder."""
 
 import json
 import subprocess
@@ -24,14 +24,12 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs
 
 
 class Place:
-    def __init__(self, folder: Path, monkeypatch, *, borrows=True):
+    def __init__(self, folder: Path, monkeypatch):
         self.repo, self.env, self.index = folder / "repo", folder / "env", Index(folder / "index")
         self.python, self.report = self.env / "bin/python", folder / "report.json"
         self.repo.mkdir()
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.env], check=True)
         self.site = next(self.env.glob("lib/*/site-packages"))
-        if borrows:
-            (self.site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
         for name, value in {
             "XDG_CACHE_HOME": folder / "cache",
             "UV_CACHE_DIR": folder / "uv",
@@ -41,6 +39,11 @@ class Place:
         }.items():
             monkeypatch.setenv(name, str(value))
         monkeypatch.chdir(self.repo)
+
+    def borrow_packages(self):
+        """Those of the tests' own environment: torch, NumPy and setuptools among them."""
+        pytest.importorskip("torch")
+        (self.site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     def write(self, files):
         for name, text in files.items():

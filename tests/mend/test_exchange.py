@@ -35,7 +35,7 @@ def distribution(site, version, files):
 
 @pytest.fixture
 def place(tmp_path, monkeypatch):
-    place = Place(tmp_path, monkeypatch, borrows=False)
+    place = Place(tmp_path, monkeypatch)
     place.write({"train.py": "old"})
     script = "#!/elsewhere/python\nimport gadget\nprint(gadget.version)"
     old = distribution(

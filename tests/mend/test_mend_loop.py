@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from mend_support import TRAINING, Place, on_linux, tried
 
-pytest.importorskip("torch")
 pytestmark = [pytest.mark.slow, on_linux]
 EXAMPLE = Path(__file__).parents[2] / "examples/old-project"
 
@@ -20,6 +19,7 @@ def place(tmp_path, monkeypatch):
 
 
 def test_the_example_is_mended_in_a_scratch_layer_then_applied_and_undone(cli, place):
+    place.borrow_packages()
     shutil.copytree(EXAMPLE, place.repo, dirs_exist_ok=True)
     before = place.both()
     status, found, printed = place.mend(cli)
@@ -43,6 +43,7 @@ def test_the_example_is_mended_in_a_scratch_layer_then_applied_and_undone(cli, p
 
 
 def test_a_project_that_trains_is_left_alone(cli, place):
+    place.borrow_packages()
     place.write({"train.py": TRAINING, "unused.py": "from torch._six import container_abcs"})
     before = place.both()
     status, found, _ = place.mend(cli, "--apply")
@@ -174,6 +175,7 @@ def test_an_editable_install_and_an_absolute_path_lead_to_the_scratch_copy(cli, 
 
 
 def test_a_launcher_is_the_environments_own(cli, place):
+    place.borrow_packages()
     parser = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--local_rank')\nparser.parse_args()"
     place.write(
         {
@@ -186,6 +188,7 @@ def test_a_launcher_is_the_environments_own(cli, place):
 
 
 def test_an_error_that_the_script_hides_is_no_pass(cli, place):
+    place.borrow_packages()
     place.write(
         {"train.py": TRAINING.replace("torch.ones(2)", "torch.ones(3)"), "go.sh": "python train.py | cat"}
     )
@@ -206,6 +209,7 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
 def test_an_extension_is_built_and_undone(cli, place):
+    place.borrow_packages()
     place.write(
         {
             "setup.py": SETUP.replace("NAME", "ops.fast"),
@@ -225,6 +229,7 @@ def test_an_extension_is_built_and_undone(cli, place):
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
 def test_a_build_that_fails_is_reported_with_its_first_error(cli, place):
+    place.borrow_packages()
     place.write(
         {
             "setup.py": SETUP.replace("NAME", "ops.fast"),

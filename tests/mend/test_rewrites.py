@@ -55,6 +55,7 @@ CASES = [
     ("options = (None, (1, 2))\nnp.random.seed(1)\nr = np.random.choice(options)", None, (1, 2)),
     ("import io\nnp.save(f := io.BytesIO(), np.array([{}]))\nf.seek(0)\nr = np.load(f).tolist()", None, [{}]),
     ("r = list(range((3 + 2) / 2))", None, [0, 1]),
+    ("if 0:\n    import tensorflow as tf\nr = 1", "module 'tensorflow' has no attribute 'Session'", 1),
     ("r = list(xrange(2))", None, [0, 1]),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

@@ -9,26 +9,13 @@ import click
 
 from torchmend.cli import machine_options, options, output
 from torchmend.cli.next_step import after_fix
-from torchmend.commands.fix import fix, fix_portable, undo
+from torchmend.cli.undoing import show_undo
+from torchmend.commands.fix import fix, fix_portable
 from torchmend.i18n.language import speaker
-from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 from torchmend.remedies.undo import undo_command
-from torchmend.report import as_json
 from torchmend.report import fix as rendering
 from torchmend.report.as_text import next_lines
-
-
-def show_undo(repo: str, output_format: str, language: str) -> int:
-    report, say = undo(repo), speaker(language)
-    if output_format == "json":
-        output.write_json(as_json.data(report, say))
-    elif output_format == "markdown":
-        output.write(rendering.undo_markdown(report, language))
-    else:
-        for note in report.notes:
-            click.echo(say(note), err=True)
-    return 0
 
 
 @click.command(
@@ -82,10 +69,8 @@ def command(
     language: str,
     **target: Any,
 ) -> int:
-    if undoing and apply:
-        raise InputError(Text("--undo cannot go with --apply"))
     if undoing:
-        return show_undo(repo, output_format, language)
+        return show_undo(repo, output_format, language, apply=apply)
     if portable:
         report = fix_portable(repo, apply=apply, ignore=ignore)
     else:

@@ -6,11 +6,10 @@ from typing import Any
 import click
 
 from torchmend.cli import options, output, rehearsal_options
-from torchmend.cli.fix import show_undo
 from torchmend.cli.next_step import after_mend
 from torchmend.cli.report_file import ReportFile
+from torchmend.cli.undoing import show_undo
 from torchmend.i18n.language import speaker
-from torchmend.model.errors import InputError
 from torchmend.model.text import Text, printable
 from torchmend.report import mend as rendering
 
@@ -68,10 +67,8 @@ class _Command(options.Command):
 def command(
     undoing: bool, report_file: str | None, output_format: str, language: str, **arguments: Any
 ) -> int:
-    if undoing and arguments["apply"]:
-        raise InputError(Text("--undo cannot go with --apply"))
     if undoing:
-        return show_undo(arguments["repo"], output_format, language)
+        return show_undo(arguments["repo"], output_format, language, apply=arguments["apply"])
     from torchmend.commands.mend import mend
 
     say = speaker(language)

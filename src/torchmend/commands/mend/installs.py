@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -30,13 +31,19 @@ def requirements_of(install: Install) -> Iterator[Requirement]:
 
 class Installs:
     def __init__(self, bench: Bench, store: Path, options: PlanOptions) -> None:
-        self._bench = bench
+        self._bench, self._store, self._options = bench, store, options
+
+    @cached_property
+    def runner(self) -> installer.Runner:
+        bench = self._bench
         (empty := bench.folder / "installer").mkdir()
         variables = installer.variables([str(bench.layered.base.python)])
-        self.runner = installer.Runner(empty, variables, show=lambda _: None, deadline=bench.request.deadline)
-        self.resolver = Resolver(
-            bench.layered, self.runner, store, bench.machine.facts.python or "3", from_mirror(options)
-        )
+        return installer.Runner(empty, variables, show=lambda _: None, deadline=bench.request.deadline)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        python = self._bench.machine.facts.python or "3"
+        return Resolver(self._bench.layered, self.runner, self._store, python, from_mirror(self._options))
 
     def replaces(self, install: Install, *names: str) -> bool:
         """Whether it rules out the installed release of one of those packages."""

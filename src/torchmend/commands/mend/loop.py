@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import PurePosixPath
 
 from torchmend.causes import catalogue
 from torchmend.causes.cause import Trait
@@ -16,6 +17,8 @@ from torchmend.commands.mend.editing import Editing
 from torchmend.commands.mend.extensions import Extensions
 from torchmend.commands.mend.installs import Installs
 from torchmend.evidence.repo.lacking import lacking_in
+from torchmend.evidence.repo.texts import kind_of
+from torchmend.model.edits import Change
 from torchmend.model.findings import Finding, Help
 from torchmend.model.mend import Action, Lacking, RefusedError
 from torchmend.model.observations import Observations
@@ -38,6 +41,12 @@ def _is_foreseen(finding: Finding, trial: Trial) -> bool:
         return one.cause, one.severity, one.location and one.location.path, one.details.get("name")
 
     return fault(finding) in map(fault, trial.report.findings)
+
+
+def _is_for_a_build(change: Change) -> bool:
+    """Such an edit waits for its build, which may never be needed."""
+    path = PurePosixPath(change.location.path)
+    return kind_of(path) == "native" or path.suffix == ".pyx" or path.name == "setup.py"
 
 
 def _sooner(trial: Trial) -> Text:
@@ -175,6 +184,8 @@ class Loop:
     def _suit_torch(self) -> bool:
         """A torch that cannot run on the GPUs is replaced before anything is made to fit it."""
         machine, is_named = self.bench.machine, bool(self.bench.request.rehearsal.gpus)
+        if machine.torch is None and "torch" not in self.bench.stage.source.usage().imports:
+            return True
         is_usable = machine.torch is not None and numbers(machine.facts.torch or "9") >= _OLDEST_TORCH
         if is_usable and is_named and machine.facts.torch_backend == "cpu":
             return True  # The user has no GPU here, and this is enough to rehearse.
@@ -206,7 +217,7 @@ class Loop:
             changes = (
                 one for finding in faults if finding.cause == cause for one in editing.of_finding(finding)
             )
-            if safe := [one for one in dict.fromkeys(changes) if not one.risk]:
+            if safe := [one for one in dict.fromkeys(changes) if not one.risk and not _is_for_a_build(one)]:
                 yield editing.attempt(safe)
 
     def _foresee(self, trial: Trial) -> Trial:

@@ -24,17 +24,18 @@ def _tops(bench: Bench, trial: Trial) -> Iterator[str]:
     """The top-level imports that the failure may lie with, the likeliest first."""
     site, event = bench.layered.site.packages, trial.event
     is_of_a_name = bool(_OF_A_NAME.match(trial.error))
-    yield from _NAMED.findall(trial.error) if is_of_a_name else ()
     for frame in reversed(event.frames if event else ()):
         if frame.is_user:
             break
         if (path := Path(frame.path)).is_relative_to(site):
+            yield from _NAMED.findall(trial.error) if is_of_a_name else ()
             yield path.relative_to(site).parts[0].partition(".")[0]
     if is_of_a_name and event and (user := event.user_frame):
         place, words = bench.inside(user.path), set(re.findall(r"\w+", trial.error))
         uses = [one for one in bench.stage.source.usage().uses if one.spot.location.path == place]
-        yield from (one.package for one in uses if one.spot.location.line == user.line)
         yield from (one.package for one in uses if one.name.rpartition(".")[2] in words)
+        yield from _NAMED.findall(trial.error)
+        yield from (one.package for one in uses if one.spot.location.line == user.line)
 
 
 def suspects(bench: Bench, trial: Trial) -> list[str]:

@@ -131,6 +131,16 @@ def _pickled_array(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
             yield code.appending(call, "allow_pickle=True")
 
 
+def _first_tensorflow(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in ast.walk(code.tree):
+        if isinstance(one, ast.Import) and [each.name for each in one.names] == ["tensorflow"]:
+            name, indent = one.names[0].asname or "tensorflow", code.indent(one)
+            between = "; " if indent.strip() else f"\n{indent}"
+            yield code.replacing(
+                one, f"import tensorflow.compat.v1 as {name}{between}{name}.disable_v2_behavior()"
+            )
+
+
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.BinOp):
         if isinstance(one.op, ast.Div):
@@ -223,6 +233,12 @@ REWRITES = (
         Text("pass `allow_pickle=True`"),
         _pickled_array,
         Text("the file is then unpickled in full and can run any code, so it must be one that you trust"),
+    ),
+    Rewrite(
+        "tensorflow",
+        r"module '(?:tensorflow|tensorboard\.summary\._tf)[\w.]*' has no attribute",
+        Text("import the interface of TensorFlow 1, which TensorFlow 2 keeps as `compat.v1`"),
+        _first_tensorflow,
     ),
     Rewrite(
         "python",
