@@ -45,7 +45,7 @@ def _absent(words: Sequence[str], start: Path) -> list[str]:
     paths = (one.strip().rstrip(".:") for one in words)
     return [
         one for one in dict.fromkeys(paths) if one and not os.path.exists(start / os.path.expanduser(one))
-    ]
+    ]  # noqa: PTH110, PTH111
 
 
 def _in_message(message: str) -> list[str]:
