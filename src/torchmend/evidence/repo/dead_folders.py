@@ -45,13 +45,17 @@ class DeadFolders:
     def _live_files(self) -> list[File]:
         return [self._python[path] for path in self._reached]
 
+    @cached_property
+    def _computes_imports(self) -> bool:
+        return any(_IMPORTS_BY_NAME.search(file.text) for file in self._live_files)
+
     def _may_be_loaded(self, folder: PurePosixPath) -> bool:
         """Whether the program could come to the folder in a way that its import statements do not show."""
         name = re.escape(folder.name)
         if any(_IS_FFI_BUILD.search(one.text) for path, one in self._python.items() if path.parent == folder):
             built = re.compile(rf"\b{name}\._ext\b|(?:from|import) +_ext\b")  # It has no files until then.
             return any(built.search(file.text) for file in self._live_files if "_ext" in file.text)
-        if any(_IMPORTS_BY_NAME.search(file.text) for file in self._live_files):
+        if self._computes_imports:
             return True
         others = (
             file for kind in ("script", "prose", "config") for file in self._texts.of_kind(kind).values()
