@@ -49,11 +49,12 @@ def _variables(python: Path, toolkit: Path | None, arch_list: str, work: Path) -
 
 def _arguments(rebuild: Rebuild, work: Path) -> list[str]:
     """Everything is compiled afresh under `work`, so no `build` folder of the repository has a say."""
-    words = ["build", "--build-base", str(work / "build")]
     if rebuild.in_place:
         folders = ("--build-lib", str(work / "build" / "lib"), "--build-temp", str(work / "build" / "temp"))
         return ["build_ext", "--inplace", "--force", *folders]
-    return ["egg_info", "--egg-base", str(work), *words, "bdist_wheel", "--dist-dir", str(work / "dist")]
+    # `build` is named only for its option. Before `bdist_wheel`, it would compile everything a second time.
+    wheel = ["bdist_wheel", "--dist-dir", str(work / "dist"), "build", "--build-base", str(work / "build")]
+    return ["egg_info", "--egg-base", str(work), *wheel]
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
