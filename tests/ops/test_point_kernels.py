@@ -1,4 +1,4 @@
-"""The PointNet++ set, against loops."""
+"""The PointNet++ set and Chamfer distance, against loops."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from torchmend_runtime.ops.kernels import calling, pointnet
+from torchmend_runtime.ops.kernels import calling, chamfer, pointnet
 
 
 @pytest.fixture(autouse=True)
@@ -100,3 +100,16 @@ def test_a_result_can_be_changed_in_place_under_autograd():
 
     features, index = torch.randn(1, 2, 4).double().requires_grad_(), torch.randint(4, (1, 3, 2)).int()
     assert torch.autograd.gradcheck(lambda x: Group.apply(x, index).mul_(2), [features])
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_chamfer_distance(dimensions):
+    clouds = [torch.randn(2, count, dimensions).double().requires_grad_() for count in (17, 13)]
+    table = (clouds[0][:, :, None] - clouds[1][:, None]).pow(2).sum(3)
+    (least1, index1), (least2, index2) = table.min(2), table.min(1)
+    due = [least1, least2, index1.int(), index2.int()]
+    filled, grads = list(map(torch.zeros_like, due)), [torch.randn(2, count).double() for count in (17, 13)]
+    chamfer.forward_into(*clouds, *filled)
+    assert all(map(torch.allclose, filled + chamfer.forward(*clouds), due + due))
+    found = chamfer.backward(*clouds, *filled[2:], *grads)
+    assert all(map(torch.allclose, found, torch.autograd.grad(due[:2], clouds, grads)))

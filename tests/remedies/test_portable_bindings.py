@@ -39,7 +39,7 @@ def project(python, kernels="", name="net._C", folder="net/csrc", **declarations
 def read(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+        (root / name).write_bytes(text.encode())
     return extensions_in(Texts(walk(root)))
 
 
@@ -126,3 +126,41 @@ def test_a_partly_covered_module_runs_what_it_can_and_names_the_rest(tmp_path, n
     run = subprocess.run([sys.executable, "-E", "train.py"], cwd=tmp_path, capture_output=True, text=True)
     assert run.stdout == "[[0, 3]]\n"
     assert f"NotImplementedError: {name}.voxelize has no portable stand-in" in run.stderr
+
+
+FUSED = "Tensor fused_bias_act(Tensor x, Tensor b, Tensor y, int act, int grad, float alpha, float scale)"
+LOADING = (
+    "import os\r\nfrom torch.utils.cpp_extension import load\r\n"
+    "if True:\r\n\tfused = load(\r\n\t\t'layers', [os.path.join(HERE, 'bind.cpp'), 'k.cu'])\r\n"
+    "again = load(name='other', sources=['csrc/bind.cpp'])\r\n"
+)
+
+
+@needs_torch
+@pytest.mark.slow
+def test_a_statement_that_compiles_becomes_an_import(tmp_path):
+    files = project(LOADING, name="unrelated", fused_bias_act=FUSED)
+    files["train.py"] = (
+        "import torch\nfrom net.layers import fused\nx = torch.tensor([[-1., 2.]])\n"
+        "print(fused.fused_bias_act(x, x[0], x[:0], 3, 0, 0.5, 1).tolist())"
+    )
+    apply_edits(tmp_path, portable_fix(read(tmp_path, files)).edits)
+    assert (tmp_path / "net/layers.py").read_bytes().partition(b"True:")[2] == (
+        b"\r\n\tfrom . import portable_layers as fused\r\nfrom . import portable_other as again\r\n"
+    )
+    assert portable_fix(read(tmp_path, {})).edits == ()
+    run = subprocess.run([sys.executable, "-E", "train.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout == "[[-1.0, 4.0]]\n", run.stderr
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a = load('a', ['other.cpp'])",
+        "a = load('a', ['bind.cpp']); b = 1",
+        "a = wrap(load('a', ['bind.cpp']))",
+    ],
+)
+def test_any_other_statement_stays(tmp_path, statement):
+    files = project(f"from torch.utils.cpp_extension import load\n{statement}\n", fused_bias_act=FUSED)
+    assert portable_fix(read(tmp_path, files)).edits == ()

@@ -31,12 +31,24 @@ class NativeModule:
         return len(self.stand_ins) > len(self.missing)
 
 
+@dataclass(frozen=True, kw_only=True)
+class LoadedModule:
+    """One that a statement such as `fused = load(...)` compiles at run time."""
+
+    module: NativeModule  # `called_at` is the statement
+    variable: str
+    first_line: int
+    last_line: int
+    content: bytes  # of the file that holds the statement
+
+
 @dataclass(frozen=True)
 class Extensions:
     modules: tuple[NativeModule, ...]
     notes: tuple[str, ...] = ()  # near misses
     unread: tuple[str, ...] = ()  # a note for each file or folder that could not be read
     bindings: Mapping[str, StandIns] = field(default_factory=dict)  # by the C++ file that exports them
+    loaded: tuple[LoadedModule, ...] = ()
 
     def stand_ins_by_import(self) -> dict[str, dict[str, str]]:
         """By the last two parts of a module's name. A function on which namesakes differ is left out."""

@@ -1,12 +1,14 @@
 """Puts plain PyTorch files where a repository's imports look for its compiled extensions.
 
-Files are only added. The user's Python, and the extensions' sources, stay as they are.
+The user's files stay as they are, but for a statement that compiles an extension, which becomes an import.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from torchmend.model.edits import Edit, Fix
-from torchmend.model.native_modules import MARK, Extensions, NativeModule
+from torchmend.model.native_modules import MARK, Extensions, LoadedModule, NativeModule
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import runtime_folder
 
@@ -52,6 +54,30 @@ def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:
     return {path: (_HEADER + text).encode(), folder / f"{_POOLS}.py": _op("corner_pools")}
 
 
+def _importing(content: bytes, loaded: LoadedModule, name: str) -> bytes:
+    """`content` with an import in place of the statement, at its indentation and with its line ending."""
+    lines = content.splitlines(keepends=True)
+    first = loaded.first_line - 1
+    old = b"".join(lines[first : loaded.last_line])
+    indent, ending = old[: len(old) - len(old.lstrip())], old[len(old.rstrip(b"\r\n")) :]
+    statement = f"{'from . ' if loaded.module.package else ''}import {name} as {loaded.variable}"
+    return b"".join([*lines[:first], indent, statement.encode(), ending, *lines[loaded.last_line :]])
+
+
+def _notes(module: NativeModule, path: PurePosixPath) -> Iterator[Text]:
+    yield Text(
+        "`{path}` takes the place of the compiled `{name}`, called at {place}",
+        path=path,
+        name=module.name,
+        place=module.called_at,
+    )
+    if module.missing:
+        yield Text(
+            "there is no portable {others}: a call of one raises `NotImplementedError`",
+            others=", ".join(f"{module.name}.{name}" for name in module.missing),
+        )
+
+
 def portable_fix(extensions: Extensions) -> Fix:
     """Returns new files for each native module that no Python file answers yet, with a note on each."""
     files: dict[PurePosixPath, bytes] = {}
@@ -64,20 +90,14 @@ def portable_fix(extensions: Extensions) -> Fix:
             continue
         new = _files(module)
         files |= new
-        notes.append(
-            Text(
-                "`{path}` takes the place of the compiled `{name}`, called at {place}",
-                path=next(iter(new)),
-                name=module.name,
-                place=module.called_at,
-            )
-        )
-        if module.missing:
-            notes.append(
-                Text(
-                    "there is no portable {others}: a call of one raises `NotImplementedError`",
-                    others=", ".join(f"{module.name}.{name}" for name in module.missing),
-                )
-            )
-    edits = tuple(Edit(str(path), None, content) for path, content in sorted(files.items()))
+        notes += _notes(module, next(iter(new)))
+    originals = {PurePosixPath(one.module.called_at.path): one.content for one in extensions.loaded}
+    for loaded in sorted(
+        extensions.loaded, key=lambda one: -one.last_line
+    ):  # so that the lines above stay put
+        name = f"portable_{loaded.module.name}"  # the file that loads it often has its name
+        new, path = _package(replace(loaded.module, name=name)), PurePosixPath(loaded.module.called_at.path)
+        files |= new | {path: _importing(files.get(path, loaded.content), loaded, name)}
+        notes += _notes(loaded.module, next(iter(new)))
+    edits = tuple(Edit(str(path), originals.get(path), content) for path, content in sorted(files.items()))
     return Fix(edits, (*notes, *extensions.notes))

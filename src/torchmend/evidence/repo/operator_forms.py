@@ -27,6 +27,18 @@ _OFF_ORIGIN = r"mag<=1e-3"
 _CENTRES_FIRST = r" new_xyz\w* xyz"
 _SAMPLE = "furthest_point_sampling farthest_point_sampling"
 _SAMPLE_INTO = "furthest_point_sampling_wrapper farthest_point_sampling_wrapper"
+_WIDTH_FIRST, _HEIGHT_FIRST = r" kw kh dw dh padw padh ", r" kernel_h kernel_w stride_h stride_w pad_h pad_w "
+_PADS = r" down_?y pad_?x0 pad_?x1 pad_?y0 "
+_CORRELATION = r" pad_size kernel_size max_displacement stride1 stride2 "
+
+
+def _deform(step: str) -> str:
+    return f"deform_conv_{step} deform_conv_{step}_cuda"
+
+
+def _modulated(step: str) -> str:
+    return f"modulated_deform_conv_{step} modulated_deform_conv_cuda_{step}"
+
 
 # The first that fits is taken.
 FORMS = (
@@ -72,6 +84,35 @@ FORMS = (
     Form("three_nn_wrapper", "iiiTTTT", "pointnet.three_nn_into", by_call=True),
     Form("three_interpolate_wrapper", "iiiiTTTT", "pointnet.interpolate_into", by_call=True),
     Form("three_interpolate_grad_wrapper", "iiiiTTTT", "pointnet.interpolate_grad_into", by_call=True),
+    Form(_deform("forward"), "T" * 6 + "i" * 11, "deform_conv.forward_into", _WIDTH_FIRST),
+    Form(_deform("backward_input"), "T" * 7 + "i" * 11, "deform_conv.backward_input_into", _WIDTH_FIRST),
+    Form(
+        _deform("backward_parameters"),
+        "T" * 6 + "i" * 10 + "fi",
+        "deform_conv.backward_weight_into",
+        _WIDTH_FIRST,
+    ),
+    Form(
+        _modulated("forward"), "T" * 8 + "i" * 10 + "b", "deform_conv.modulated_forward_into", _HEIGHT_FIRST
+    ),
+    Form(
+        _modulated("backward"),
+        "T" * 13 + "i" * 10 + "b",
+        "deform_conv.modulated_backward_into",
+        _HEIGHT_FIRST,
+    ),
+    Form("dcn_v2_forward", "T" * 5 + "i" * 9, "deform_conv.modulated_forward", _HEIGHT_FIRST, by_call=True),
+    Form("dcn_v2_backward", "T" * 6 + "i" * 9, "deform_conv.modulated_backward", _HEIGHT_FIRST, by_call=True),
+    Form("upfirdn2d", "TTiiiiiiii", "stylegan.upfirdn2d_planes", _PADS),
+    Form("upfirdn2d", "TTiiiiiiiibf", "stylegan.upfirdn2d", _PADS),
+    Form("fused_bias_act", "TTTiiff", "stylegan.fused_bias_act", r" act grad alpha "),
+    Form("bias_act", "TTTTTiiifff", "stylegan.bias_act", r" grad dim act alpha "),
+    Form("forward", "T" * 5 + "i" * 6, "correlation.forward_into", _CORRELATION),
+    Form("backward", "T" * 7 + "i" * 6, "correlation.backward_into", _CORRELATION),
+    Form("forward forward_cuda", "T" * 6, "chamfer.forward_into", r"chamfer.* dist1 dist2 idx1 idx2"),
+    Form("backward backward_cuda", "T" * 8, "chamfer.backward_into", r"chamfer.*xyz2 grad_?dist1 .* idx2"),
+    Form("forward", "TT", "chamfer.forward", r"chamfer", r"return\{dist1,dist2,idx1,idx2\}"),
+    Form("backward", "T" * 6, "chamfer.backward", r"chamfer.* idx1 idx2 grad_?dist1 "),
 )
 BY_CALL = {name: form for form in FORMS if form.by_call for name in form.names.split()}
 

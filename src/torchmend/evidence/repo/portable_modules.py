@@ -9,11 +9,12 @@ from pathlib import PurePosixPath
 from torchmend.evidence.repo.bindings import Binding, NativeSources, shared_depth
 from torchmend.evidence.repo.called_forms import is_deform3d, may_call_one, stand_ins_by_calls
 from torchmend.evidence.repo.import_roots import ImportRoots
+from torchmend.evidence.repo.load_statements import LoadStatement, load_statements
 from torchmend.evidence.repo.operator_forms import BY_CALL, Form, forms_of
 from torchmend.evidence.repo.texts import Texts
 from torchmend.evidence.repo.uses import Module, Use, read_uses
 from torchmend.model.findings import Location
-from torchmend.model.native_modules import MARK, Extensions, NativeModule
+from torchmend.model.native_modules import MARK, Extensions, LoadedModule, NativeModule
 from torchmend.model.source import NativeBuild
 from torchmend.model.text import Text
 
@@ -183,20 +184,58 @@ class _Reader:
             ),
         )
 
+    def loaded(self) -> Iterator[LoadedModule]:
+        if not any(self.forms.values()):
+            return
+        for path, source in self._sources.items():
+            if "cpp_extension" in source and "load" in source:
+                for statement in load_statements(source, self._uses(path) or []):
+                    yield from self._loaded(path, statement)
+
+    def _loaded(self, path: PurePosixPath, statement: LoadStatement) -> Iterator[LoadedModule]:
+        named = [one for one in self.forms if one.path.name in statement.files]
+        depths = [shared_depth(one.path, path) for one in named]
+        nearest = [one for one, depth in zip(named, depths, strict=True) if depth == max(depths)]
+        # A file that also imports it by name compiles it only for want of that module.
+        is_imported = any(module.parts[-1] == statement.name for module in self._by_module(path))
+        if len(nearest) != 1 or not self.forms[nearest[0]] or is_imported:
+            return
+        stand_ins = _paths(self.forms[nearest[0]])
+        module = NativeModule(
+            name=statement.name,
+            stand_ins=stand_ins,
+            missing=tuple(sorted(nearest[0].exports.keys() - stand_ins.keys())),
+            called_at=Location(str(path), statement.line),
+            folder=str(path.parent),
+            package="" if path.parent in self._imports.roots(path) else path.parent.name,
+        )
+        content = (self._texts.tree.root / path).read_bytes()
+        if b"\0" not in content and statement.variable.isascii():  # Python does not run UTF-16
+            yield LoadedModule(
+                module=module,
+                variable=statement.variable,
+                first_line=statement.line,
+                last_line=statement.last_line,
+                content=content,
+            )
+
 
 def extensions_in(texts: Texts) -> Extensions:
     """The native modules that the repository imports and that have any stand-in. Nothing in it is run."""
     reader = _Reader(texts)
     modules = tuple(reader.modules())
     bindings = {str(binding.path): _paths(forms) for binding, forms in reader.forms.items()}
-    return Extensions(modules, tuple(dict.fromkeys(reader.notes)), texts.tree.left_out(), bindings)
+    return Extensions(
+        modules, tuple(dict.fromkeys(reader.notes)), texts.tree.left_out(), bindings, tuple(reader.loaded())
+    )
 
 
 def with_portable(builds: tuple[NativeBuild, ...], texts: Texts) -> tuple[NativeBuild, ...]:
     """Marks the builds that plain PyTorch can replace. A build that is already replaced is not needed."""
     if not any(build.modules for build in builds):
         return builds
-    modules = extensions_in(texts).modules
+    found = extensions_in(texts)
+    modules = [*found.modules, *(one.module for one in found.loaded)]
     supplied = {one.name: bool(one.source) for one in modules if one.source or one.is_mostly_covered}
 
     def marked(build: NativeBuild) -> NativeBuild:

@@ -10,7 +10,7 @@ from typing import Iterator, List, Tuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
+from torch.nn.functional import embedding_bag, pad
 
 from .calling import gradients, kernel
 
@@ -22,12 +22,35 @@ def _levels(value: Tensor, shapes: Tensor, starts: Tensor) -> Iterator[Tuple[int
             yield image, level, slice(start, start + height * width), height
 
 
+def _split(locations: Tensor, size: int) -> Tuple[Tensor, Tensor]:
+    """The pixel before each location, counted from the border of zeros, and the way from it to the next."""
+    places = locations * size - 0.5
+    places = places.masked_fill(~((places > -1) & (places < size)), -1)
+    before = places.detach().floor()
+    return before.long() + 1, places - before
+
+
 def _attend(height: int, value: Tensor, locations: Tensor, weights: Tensor) -> Tensor:
-    """(queries, heads, channels), from one level of one image."""
-    _, heads, channels = value.shape
-    planes = value.permute(1, 2, 0).reshape(heads, channels, height, -1)
-    samples = grid_sample(planes, 2 * locations.permute(1, 2, 0, 3) - 1, align_corners=False)
-    return (samples * weights.permute(1, 2, 0).contiguous()[:, None]).sum(2).permute(2, 0, 1)
+    """(queries, heads, channels), from one level of one image.
+
+    On a CPU `embedding_bag` takes under half the time of `grid_sample`, and it never holds the samples.
+    """
+    pixels, heads, channels = value.shape
+    width = pixels // height
+    table = pad(value.reshape(height, width, heads, channels).permute(2, 0, 1, 3), [0, 0, 1, 1, 1, 1])
+    locations, weights = locations.transpose(0, 1), weights.transpose(0, 1)
+    (column, across), (row, down) = _split(locations[..., 0], width), _split(locations[..., 1], height)
+    first_rows = torch.arange(heads, device=value.device).view(-1, 1, 1) * (height + 2)
+    above = (first_rows + row) * (width + 2) + column
+    below = above + (width + 2)
+    lower = weights * down
+    upper = weights - lower
+    corners = torch.cat([above, above + 1, below, below + 1], 2).flatten(0, 1)
+    shares = torch.cat([upper * (1 - across), upper * across, lower * (1 - across), lower * across], 2)
+    sums = embedding_bag(
+        corners, table.reshape(-1, channels), mode="sum", per_sample_weights=shares.flatten(0, 1)
+    )
+    return sums.view(heads, -1, channels).transpose(0, 1)
 
 
 def _widened(*tensors: Tensor) -> List[Tensor]:
