@@ -91,6 +91,7 @@ def test_deformable_convolution(convolution):
 
 
 def test_modulated_deformable_convolution(convolution):
+    pytest.importorskip("torchvision", minversion="0.9")
     x, offset, weight, mask, bias, grad = convolution
     due = naive_convolution(x, offset, weight, mask) + bias[:, None, None]
     due_grads = torch.autograd.grad(due, [x, offset, mask, weight, bias], grad)

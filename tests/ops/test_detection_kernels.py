@@ -3,6 +3,7 @@
 import itertools
 import math
 import sys
+import types
 
 import pytest
 
@@ -70,6 +71,12 @@ def test_an_absent_torchvision_is_named(monkeypatch):
     for name in ("torchvision", "torchvision.ops"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(ModuleNotFoundError, match="'torchvision'; the portable stand-in"):
+        nms.nms(torch.ones(1, 4), torch.ones(1), 0.5)
+
+
+def test_a_torchvision_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchvision", types.ModuleType("torchvision"))
+    with pytest.raises(ImportError, match=r"`nms` of torchvision 0\.9 or later"):
         nms.nms(torch.ones(1, 4), torch.ones(1), 0.5)
 
 

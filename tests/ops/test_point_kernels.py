@@ -47,6 +47,7 @@ def test_ball_query_takes_the_first_neighbours_and_repeats_the_very_first():
         assert (found[b, m].tolist(), index[b, m].tolist()) == (due or [0] * 4, due or [-1] * 4)
 
 
+@pytest.mark.skipif(torch.__version__.startswith(("1.4", "1.5", "1.6")), reason="`min` takes the last there")
 def test_three_nn_takes_the_first_among_equals():
     unknown, known = torch.randint(3, (2, 20, 3)).float(), torch.randint(3, (2, 12, 3)).float()
     distances, index = pointnet.three_nn(unknown, known)

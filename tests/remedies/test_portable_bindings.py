@@ -86,6 +86,13 @@ def test_a_function_gets_a_stand_in_only_if_all_agrees(tmp_path, files, due):
     assert found == ([f"kernels.{due}"] if due else [])
 
 
+def test_only_what_a_module_needs_is_copied(tmp_path):
+    edits = portable_fix(read(tmp_path, CASES["never called by name"][0])).edits
+    assert [edit.path for edit in edits] == [
+        f"net/_C/{stem}.py" for stem in ("__init__", "_nms", "calling", "vision")
+    ]
+
+
 def test_each_module_goes_by_its_own_binding(tmp_path):
     files = project(use("forward"), "(t == d)", forward=FOCAL)
     files |= project(use("forward"), "(t == d + 1)", folder="other/csrc", forward=FOCAL)

@@ -3,6 +3,7 @@
 The user's files stay as they are, but for a statement that compiles an extension, which becomes an import.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -14,7 +15,7 @@ from torchmend.remedies.runtime_copy import runtime_folder
 
 _POOLS = "portable_corner_pools"
 _HEADER = f'"""Stands in for the compiled module of this name. {MARK}."""\n\n'
-_SHARED = "kernels.calling"
+_HELPER = re.compile(rb"(?m)^from \.(\w+) import")
 
 
 def _op(name: str) -> bytes:
@@ -27,13 +28,14 @@ def _package(module: NativeModule) -> dict[PurePosixPath, bytes]:
     places = {name: path.split(":") for name, path in module.stand_ins.items()}
     # The underscore keeps a file from hiding a function of its name, such as `nms`.
     stems = {op: f"_{op.rpartition('.')[2]}" for op in sorted({op for op, _ in places.values()})}
-    stems[_SHARED] = "calling"
-    lines = [f"from . import {', '.join(stem for op, stem in stems.items() if op != _SHARED)}"]
+    lines = [f"from . import {', '.join(stems.values())}"]
     lines += ["from .calling import unavailable as _unavailable", ""] if module.missing else [""]
     lines += [f"{name} = {stems[op]}.{function}" for name, (op, function) in places.items()]
     lines += [f'{name} = _unavailable(__name__, "{name}")' for name in module.missing]
     files = {folder / "__init__.py": (_HEADER + "\n".join(lines) + "\n").encode()}
-    return files | {folder / f"{stem}.py": _op(op) for op, stem in stems.items()}
+    files |= {folder / f"{stem}.py": _op(op) for op, stem in stems.items()}
+    helpers = {name.decode() for content in files.values() for name in _HELPER.findall(content)}
+    return files | {folder / f"{name}.py": _op(f"kernels.{name}") for name in helpers}
 
 
 def _files(module: NativeModule) -> dict[PurePosixPath, bytes]:

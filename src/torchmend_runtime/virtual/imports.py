@@ -39,7 +39,7 @@ class _Loader:
             try:
                 module = blame.hand_on(importlib.util.module_from_spec, self._real)
                 blame.hand_on(self._real.loader.exec_module, module)  # type: ignore[union-attr]
-                return native_calls.watched(module, self._has_kernels)
+                return native_calls.watched(module, spec.name, self._has_kernels)
             except ImportError as error:
                 if not self._has_kernels or "cannot open shared object" not in str(error):
                     raise

@@ -49,7 +49,7 @@ def _run_stand_in(stand_in: Any, args: Any, kwargs: Any) -> Any:
     try:
         with cards.setting(uncharged=True):
             result = stand_in(*args, **kwargs)
-    except ModuleNotFoundError as error:
+    except ImportError as error:  # of torchvision, which the user can install
         blame.theirs(error)
         raise
     for tensor in tags.tensors_in([result, empty]):
@@ -124,10 +124,10 @@ class Absent(types.ModuleType):
         return operator(self.__name__, name, None, True)
 
 
-def watched(module: Any, has_kernels: bool) -> Any:
+def watched(module: Any, module_name: str, has_kernels: bool) -> Any:
     for name, value in list(vars(module).items()):
         if inspect.isbuiltin(value):
-            setattr(module, name, operator(module.__name__, name, value, has_kernels))
+            setattr(module, name, operator(module_name, name, value, has_kernels))
     return module
 
 
@@ -146,7 +146,7 @@ def _loading(load: Any) -> Any:
             STAND_INS.setdefault(given["name"], _stand_ins_from(files))
             return sys.modules.setdefault(given["name"], Absent(given["name"]))
         module = load(*args, **kwargs)
-        return watched(module, False) if inspect.ismodule(module) else module
+        return watched(module, given["name"], False) if inspect.ismodule(module) else module
 
     return loaded
 

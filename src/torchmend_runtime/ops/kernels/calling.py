@@ -1,7 +1,6 @@
 """What makes a Python function behave as a compiled one. From torchmend (MIT licence)."""
 
 import functools
-import importlib
 from typing import Any, Callable, List, Sequence, TypeVar, cast
 
 import torch
@@ -43,16 +42,6 @@ def gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor], grad_ou
         leaves = [one.detach().requires_grad_() for one in inputs]
         output = function(*leaves)
         return list(torch.autograd.grad(output, leaves, grad_output.detach().reshape(output.shape)))
-
-
-def vision_ops() -> Any:
-    try:
-        return importlib.import_module("torchvision.ops")
-    except ModuleNotFoundError as error:
-        if error.name != "torchvision":
-            raise
-        message = "No module named 'torchvision'; the portable stand-in for this operator needs it"
-        raise ModuleNotFoundError(message, name=error.name) from None
 
 
 def unavailable(module: str, name: str) -> Callable[..., Any]:

@@ -9,16 +9,19 @@ from typing import List, Optional, Sequence
 
 from torch import Tensor
 
-from .calling import gradients, kernel, vision_ops
+from .calling import gradients, kernel
+from .vision import vision_op
 
 
 def _convolve(
     sizes: Sequence[int], input: Tensor, offset: Tensor, weight: Tensor, mask: Optional[Tensor] = None
 ) -> Tensor:
     """`sizes` are the stride, the padding and the dilation, each as a height and a width."""
-    modulation = {} if mask is None else {"mask": mask}  # torchvision has had it since 0.9
+    modulation = {} if mask is None else {"mask": mask}
     steps = sizes[:2], sizes[2:4], sizes[4:]
-    output: Tensor = vision_ops().deform_conv2d(input, offset, weight, None, *steps, **modulation)
+    output: Tensor = vision_op("deform_conv2d", *modulation)(
+        input, offset, weight, None, *steps, **modulation
+    )
     return output
 
 

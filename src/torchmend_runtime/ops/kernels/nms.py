@@ -8,7 +8,8 @@ import struct
 import torch
 from torch import Tensor
 
-from .calling import kernel, vision_ops
+from .calling import kernel
+from .vision import vision_op
 
 
 def _kept(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
@@ -17,7 +18,7 @@ def _kept(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
         threshold -= 1e-12  # the CPU kernel also drops a box whose overlap equals the threshold
     boxes = boxes.to(torch.promote_types(boxes.dtype, torch.float32))
     grown = torch.cat([boxes[:, :2], boxes[:, 2:4] + 1], 1)
-    kept: Tensor = vision_ops().nms(grown, scores.to(boxes.dtype), threshold)
+    kept: Tensor = vision_op("nms")(grown, scores.to(boxes.dtype), threshold)
     return kept
 
 

@@ -9,7 +9,8 @@ from typing import Tuple
 import torch
 from torch import Tensor
 
-from .calling import gradients, kernel, vision_ops
+from .calling import gradients, kernel
+from .vision import vision_op
 
 
 @kernel
@@ -39,7 +40,7 @@ def align_backward(
 def _align(input: Tensor, rois: Tensor, scale: float, size: Tuple[int, int], samples: int) -> Tensor:
     if not rois.numel():
         return input.new_zeros(0, input.shape[1], *size)
-    output: Tensor = vision_ops().roi_align(input, rois.detach().to(input.dtype), size, scale, samples)
+    output: Tensor = vision_op("roi_align")(input, rois.detach().to(input.dtype), size, scale, samples)
     return output
 
 
@@ -51,7 +52,7 @@ def _align_inclusive(
     start = rois[:, 1:3] * scale
     end = torch.max((rois[:, 3:5] + 1) * scale, start)
     shifted = torch.cat([rois[:, :1], start + 0.5, end + 0.5], 1)
-    output: Tensor = vision_ops().roi_align(input, shifted, size, 1.0, samples, aligned=True)
+    output: Tensor = vision_op("roi_align", "aligned")(input, shifted, size, 1.0, samples, aligned=True)
     return output
 
 
@@ -82,7 +83,7 @@ def pool_forward(input: Tensor, rois: Tensor, scale: float, rows: int, columns: 
     if not rois.numel():
         output = input.new_zeros(0, input.shape[1], rows, columns)
         return output, output.int()
-    vision_ops()  # registers the operator, whose wrapper drops the places
+    vision_op("roi_pool")  # registers the operator, whose wrapper drops the places
     output, places = torch.ops.torchvision.roi_pool(input, rois.to(input.dtype), scale, rows, columns)
     return output, places.int()
 
