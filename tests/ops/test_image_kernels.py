@@ -1,6 +1,7 @@
 """StyleGAN's operators and the correlation, against loops and autograd."""
 
 import itertools
+import math
 
 import pytest
 
@@ -8,7 +9,7 @@ torch = pytest.importorskip("torch")
 
 from torch.nn import functional
 
-from torchmend_runtime.ops.kernels import correlation, stylegan
+from torchmend_runtime.ops.kernels import correlation, hough, stylegan
 
 NONE = torch.zeros(0)
 ACTIVATIONS = [
@@ -90,3 +91,17 @@ def test_correlation(sizes):
     correlation.backward_into(*inputs, NONE, NONE, grad, *grads, *sizes, 1)
     assert output.shape == due.shape and torch.allclose(output, due)
     assert all(map(torch.allclose, grads, torch.autograd.grad(due, inputs, grad)))
+
+
+def test_the_hough_transform_sums_along_lines_and_its_backward_is_the_transpose():
+    features, angles, distances = torch.randn(2, 3, 4, 5), 4, 9
+    due = torch.zeros(2, 3, angles, distances)
+    for angle, y, x in itertools.product(range(angles), range(4), range(5)):
+        turn = math.pi * angle / angles
+        along = ((x - 2) * math.cos(turn) + (y - 2) * math.sin(turn)) * 8 / 7
+        due[:, :, angle, round(along) + 4] += features[:, :, y, x]
+    (found,) = hough.forward_into(features, torch.zeros_like(due), angles, distances)
+    assert torch.allclose(found, due, atol=1e-5)
+    grad = torch.randn_like(due)
+    (back,) = hough.backward_into(grad, torch.zeros_like(features), features, angles, distances)
+    assert torch.allclose((back * features).sum(), (grad * due).sum(), atol=1e-4)

@@ -82,6 +82,7 @@ class PlanOptions:
     torch: str | None = None  # only this release or series
     mending: bool = False  # some torch is installed and has failed, so a build with a known gap is no cure
     only_pypi: bool = False  # PyTorch's own index is out of reach
+    installs_toolkit: bool = False  # NVIDIA's wheels of one will be installed where there are any
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from torchmend.knowledge.cuda import arch_lists, toolkits
+from torchmend.knowledge.cuda import arch_lists, toolkit_wheels, toolkits
 from torchmend.model.facts import Certainty
 from torchmend.model.findings import Help
 from torchmend.model.remedies import Setting, Terminal
@@ -23,6 +23,11 @@ def nvcc_serves(request: Request, candidate: Candidate) -> bool:
     own = toolkits.listed_or_presumed(major_minor(nvcc))
     is_near = numbers(nvcc)[:1] == numbers(build.cuda)[:1] and numbers(build.torch) >= (1, 11)
     return is_near and own is not None and request.cards.keys() <= own.archs
+
+
+def has_a_toolkit(request: Request, candidate: Candidate) -> bool:
+    in_wheels = request.options.installs_toolkit and toolkit_wheels.requirements(candidate.build.cuda, set())
+    return bool(in_wheels) or nvcc_serves(request, candidate)
 
 
 def rebuild_steps(request: Request, candidate: Candidate) -> list[Help]:

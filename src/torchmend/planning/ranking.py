@@ -9,7 +9,7 @@ from torchmend.knowledge.cuda.choice import series_apart
 from torchmend.model.facts import Certainty
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.aim import strongest
-from torchmend.planning.compiling import nvcc_serves
+from torchmend.planning.compiling import has_a_toolkit
 from torchmend.planning.constraints import Candidate, Request, runs_fully
 from torchmend.planning.packages import MmcvWish, mmcv_wish, required_fixes
 from torchmend.planning.unlisted import is_installed
@@ -78,7 +78,7 @@ def merit(candidate: Candidate, request: Request, wish: MmcvWish | None, cudas: 
         suits_packages=whole.fit_of(build, candidate.python) if whole else 0,
         stays=stays,
         has_the_names=has_the_names,
-        uses_nvcc=project is not None and compiles and nvcc_serves(request, candidate),
+        uses_nvcc=project is not None and compiles and has_a_toolkit(request, candidate),
         has_mmcv=wish is None or not wish.for_build(build).from_source,
         runs_fully=runs_fully(build, request),
         is_pinned_series=aim.exact and steps == 0,

@@ -22,6 +22,7 @@ from torchmend.remedies.installer import answer_of
 Part = Literal["packages", "scripts", "data"]
 Name = tuple[Part, str]
 
+_ORIGIN = "direct_url.json"
 _ASK = (
     "import json, sys, sysconfig; paths = sysconfig.get_paths(); "
     "print(json.dumps([sys.executable, paths['purelib'], paths['scripts'], paths['data'], paths['stdlib']]))"
@@ -47,11 +48,23 @@ class Package:
 
     @property
     def requirement(self) -> str:
-        """What installs exactly this again."""
+        """What installs exactly this again. On an index, the name of a project's own may be a stranger's."""
         with suppress(ValueError, LookupError, TypeError):
-            said = json.loads(self._read.read_text("direct_url.json") or "")
-            return f"{self.name} @ {said['vcs_info']['vcs']}+{said['url']}@{said['vcs_info']['commit_id']}"
+            said = json.loads(self._read.read_text(_ORIGIN) or "")
+            if "vcs_info" in said:
+                return (
+                    f"{self.name} @ {said['vcs_info']['vcs']}+{said['url']}@{said['vcs_info']['commit_id']}"
+                )
+            if "dir_info" in said or not said["url"].startswith("file:"):
+                return f"{self.name} @ {said['url']}"
         return f"{self.name}=={self.version}"
+
+    def credit(self, source: Path) -> None:
+        """Records the folder that it was built from, as an installer would."""
+        (self.info / _ORIGIN).unlink(missing_ok=True)
+        (self.info / _ORIGIN).write_text(
+            json.dumps({"url": source.as_uri(), "dir_info": {}}), encoding="ascii"
+        )
 
     def _listed(self) -> Iterator[Path]:
         site = self.info.parent

@@ -143,6 +143,7 @@ def _loading(load: Any) -> Any:
         if given.get("cuda_sources") or given.get("with_cuda") or any(one.endswith(".cu") for one in files):
             if not given.get("is_python_module", True):
                 raise faults.limit("extension", given["name"], fatal=True)
+            faults.once("build-skipped", module=given["name"])
             STAND_INS.setdefault(given["name"], _stand_ins_from(files))
             return sys.modules.setdefault(given["name"], Absent(given["name"]))
         module = load(*args, **kwargs)

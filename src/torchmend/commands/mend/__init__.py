@@ -66,7 +66,8 @@ def mend(
     rehearsal = RehearsalOptions(listed(gpus), gpu_memory, steps, shapes_only, timeout, unprotected)
     check_arguments(command, rehearsal, ("--rounds", rounds, 0), ("--time-limit", time_limit, 0))
     _check_options(python, create, python_version, torch)
-    options, root = options_of("uv", mirror, torch_mirror, torch), walk(repo).root
+    options = replace(options_of("uv", mirror, torch_mirror, torch), installs_toolkit=True)
+    root = walk(repo).root
     request = Request(
         root=root,
         start=_start(root, command),

@@ -92,6 +92,11 @@ def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:
         yield Text("this torch is built for the CPU; for the real run, `torchmend plan` names its CUDA build")
     if not trial.stop and not trial.job.of["card-used"]:
         yield Text("the command put no tensor on a GPU")
+    if skipped := [event.values["module"] for event in trial.job.of["build-skipped"]]:
+        yield Text(
+            "`{names}` is compiled when the real run starts, which was not tried",
+            names=some(sorted(set(skipped))),
+        )
     if not trial.stop and not trial.report.ran_to_end:
         yield Text("validation and the later steps were not run")
     yield from trial.report.notes

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from torchmend.causes import catalogue
 from torchmend.commands.mend import searching, starting
 from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench, Trial
@@ -117,6 +118,9 @@ class Choosing:
             )
 
     def _searched(self, trial: Trial, cause: str) -> Iterator[Attempt]:
+        """A failure whose cause is known, and is not of the installation, is no release's doing."""
+        if cause != UNEXPLAINED and catalogue.cause(cause) not in catalogue.of_family("installation"):
+            return
         bench, project = self._bench, self._project
         date = Whole(project, project.needs, bench.machine.facts).date if project.needs else None
         for name in searching.suspects(bench, trial):

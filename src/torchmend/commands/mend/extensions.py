@@ -10,6 +10,7 @@ from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench, Trial
 from torchmend.commands.mend.editing import Editing, portable
 from torchmend.commands.mend.installs import Installs
+from torchmend.evidence.machine.files import which
 from torchmend.knowledge.import_names import normalised
 from torchmend.model.edits import Change
 from torchmend.model.findings import Finding
@@ -20,6 +21,7 @@ from torchmend.planning.rebuilds import Recipe, recipe_at, recipe_for
 from torchmend.planning.toolkit import Usable, host_obstacle, toolkit_for
 from torchmend.remedies.building import Built, build
 from torchmend.remedies.resolving import Resolution
+from torchmend.remedies.site import Package
 
 _UNBUILT = "extension-not-built"
 _MOST_BUILDS = 4
@@ -32,8 +34,24 @@ class Extensions:
         self._bench, self._installs = bench, installs
 
     def unbuilt(self, trial: Trial) -> list[str]:
-        """The modules whose import only the rehearsal has served."""
-        return list(dict.fromkeys(event.values["module"] for event in trial.job.of["extension-absent"]))
+        """The modules that only the rehearsal has served, and that the real run could not have."""
+        events = trial.job.of["extension-absent"]
+        if not (self._has_ninja() and self._has_a_whole_toolkit()):
+            events = [*events, *trial.job.of["build-skipped"]]
+        return list(dict.fromkeys(event.values["module"] for event in events))
+
+    def _has_ninja(self) -> bool:
+        return "ninja" in self._bench.layered.installed() or which("ninja") is not None
+
+    def _has_a_whole_toolkit(self) -> bool:
+        """`cpp_extension.load` takes the toolkit that it finds by itself, as it is."""
+        found, nvcc = toolkit_for(self._bench.machine), self._bench.machine.nvcc
+        return (
+            isinstance(found, Usable)
+            and nvcc is not None
+            and nvcc.path.startswith(found.home)
+            and not nvcc.lacks
+        )
 
     def _recipe(self, finding: Finding) -> Recipe | None:
         source, details = self._bench.stage.source, finding.details
@@ -52,7 +70,9 @@ class Extensions:
 
     def for_module(self, module: str) -> Iterator[Attempt]:
         recipe = recipe_for(self._bench.stage.source, module)
-        return self._attempts(_UNBUILT, recipe, (module, *(recipe.modules if recipe else ())))
+        if not recipe and not self._has_ninja() and self._has_a_whole_toolkit():
+            yield self._installs.attempt(_UNBUILT, pip_install("ninja"), is_vouched=True)
+        yield from self._attempts(_UNBUILT, recipe, (module, *(recipe.modules if recipe else ())))
 
     def _attempts(self, cause: str, recipe: Recipe | None, modules: Sequence[str]) -> Iterator[Attempt]:
         if recipe:
@@ -141,7 +161,10 @@ class Extensions:
                 )
             )
         if built.wheel:
-            self._installs.fetch(Resolution({"": str(built.wheel)}, ()))
+            before = bench.state.packages
+            for name, one in self._installs.fetch(Resolution({"": str(built.wheel)}, ())).packages.items():
+                if one != before.get(name):
+                    Package(Path(one.info)).credit(bench.request.root / recipe.rebuild.folder)
         files = {path: (bench.scratch.root / path).read_bytes() for path in built.files}
         made = {**bench.state.built, **dict.fromkeys(recipe.modules, toolkit.arch_list if toolkit else "")}
         return replace(bench.state, files={**bench.state.files, **files}, built=made)

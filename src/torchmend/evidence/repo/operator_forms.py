@@ -29,6 +29,7 @@ _SAMPLE = "furthest_point_sampling farthest_point_sampling"
 _SAMPLE_INTO = "furthest_point_sampling_wrapper farthest_point_sampling_wrapper"
 _WIDTH_FIRST, _HEIGHT_FIRST = r" kw kh dw dh padw padh ", r" kernel_h kernel_w stride_h stride_w pad_h pad_w "
 _PADS = r" down_?y pad_?x0 pad_?x1 pad_?y0 "
+_HOUGH, _CENTRED_LINES = r" num_?angles? num_?rho", r"r\+=\(*numrho\)?/2"
 _CORRELATION = r" pad_size kernel_size max_displacement stride1 stride2 "
 
 
@@ -109,6 +110,8 @@ FORMS = (
     Form("bias_act", "TTTTTiiifff", "stylegan.bias_act", r" grad dim act alpha "),
     Form("forward", "T" * 5 + "i" * 6, "correlation.forward_into", _CORRELATION),
     Form("backward", "T" * 7 + "i" * 6, "correlation.backward_into", _CORRELATION),
+    Form("forward", "TTii", "hough.forward_into", _HOUGH, _CENTRED_LINES),
+    Form("backward", "TTTii", "hough.backward_into", _HOUGH, _CENTRED_LINES),
     Form("forward forward_cuda", "T" * 6, "chamfer.forward_into", r"chamfer.* dist1 dist2 idx1 idx2"),
     Form("backward backward_cuda", "T" * 8, "chamfer.backward_into", r"chamfer.*xyz2 grad_?dist1 .* idx2"),
     Form("forward", "TT", "chamfer.forward", r"chamfer", r"return\{dist1,dist2,idx1,idx2\}"),
