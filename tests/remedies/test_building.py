@@ -85,10 +85,14 @@ def test_a_wheel_is_built_and_the_repository_is_left_clean(tmp_path):
     folder = project(tmp_path, PLAIN % "ops.fast", c=MODULE % "")
     result = built(tmp_path, Rebuild(False, "ops"))
     assert result.ok, result.log
-    assert result.log.count("running build_ext") == 1
     assert result.wheel.is_relative_to(tmp_path / "out")
     assert any(name.startswith("ops/fast.") for name in zipfile.ZipFile(result.wheel).namelist())
     assert sorted(path.name for path in folder.iterdir()) == ["fast.c", "setup.py"]
+
+
+def test_a_wheels_sources_are_compiled_once(tmp_path):
+    project(tmp_path, PLAIN.replace("distutils.core", "setuptools") % "fast", c=MODULE % "")
+    assert built(tmp_path, Rebuild(False, "ops")).log.count("running build_ext") == 1
 
 
 def test_a_folder_to_build_into_is_made(tmp_path):
