@@ -17,6 +17,7 @@ from torchmend.model.facts import Gpu
 from torchmend.model.remedies import Rebuild
 from torchmend.planning.toolkit import Usable, toolkit_for
 from torchmend.remedies.building import build
+from torchmend.remedies.cuda_home import assemble
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc")
 
@@ -137,6 +138,17 @@ def test_the_compilers_end_with_us(tmp_path, number):
             time.sleep(0.05)
         ours.send_signal(getattr(signal, number))
     assert has_ended(folder)
+
+
+def test_a_toolkit_in_pieces_gets_the_usual_layout(tmp_path):
+    files = ("kit/bin/nvcc", "kit/include/cuda.h", "site/nvidia/cu13/include/cuda.h")
+    files += ("site/nvidia/cu13/include/cccl/thrust/sort.h", "site/nvidia/cu13/lib/libcudart.so.13")
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assemble(tmp_path / "kit", [tmp_path / "site"], tmp_path / "home")
+    usual = ("bin/nvcc", "include/cuda.h", "include/thrust/sort.h", "lib64/libcudart.so")
+    assert [(tmp_path / "home" / name).read_text() for name in usual] == [*files[:2], *files[3:]]
 
 
 ASKS_FOR_A_GPU = """

@@ -33,7 +33,9 @@ def assemble(toolkit: Path, import_path: Sequence[Path], home: Path) -> None:
     own = [] if is_system(toolkit) else [*_entries([toolkit / "targets"]), toolkit]
     parts = [*own, *_entries(one / "nvidia" for one in import_path)]
     _link(home, ((path.name, path) for path in _entries([toolkit]) if path.name in ("bin", "nvvm", "extras")))
-    _link(home / "include", ((path.name, path) for path in _entries(one / "include" for one in parts)))
+    # CUDA 13 moved Thrust and CUB into `cccl`, where nvcc looks only in its own toolkit.
+    headers = _entries(one / name for one in parts for name in ("include", "include/cccl"))
+    _link(home / "include", ((path.name, path) for path in headers))
     libraries = _entries(one / name for one in parts for name in ("lib64", "lib"))
     named = [(found, path) for path in libraries if (found := _LIBRARY.fullmatch(path.name))]
     stubs = [("stubs", path) for path in libraries if path.name == "stubs"]
