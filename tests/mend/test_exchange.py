@@ -110,15 +110,28 @@ def test_the_files_are_still_undone_once_the_environment_has_gone(place):
     assert (undo(place.repo).undone.packages, (place.repo / "train.py").read_text()) == ((), "old")
 
 
-@pytest.mark.parametrize("named", ["another project's", "any folder"])
-def test_a_record_that_came_with_a_clone_cannot_reach_other_folders(place, tmp_path, named):
+def test_a_repository_that_has_moved_is_still_undone(place, tmp_path):
+    before = place.both()[1]
     place.apply()
-    clone = shutil.copytree(place.repo, tmp_path / "clone")
-    record = clone / ".torchmend/undo-1.json"
-    if named == "any folder":
-        record.write_text(json.dumps({**json.loads(record.read_text()), "packages": str(place.site)}))
-    after = place.both()
-    assert (undo(clone).undone.packages, place.both()) == ((), after)
+    undo(place.repo.rename(tmp_path / "moved"))
+    assert place.both()[1] == before
+
+
+@pytest.mark.parametrize("target", ["../env/pyvenv.cfg", ".git/hooks/pre-commit"])
+def test_a_record_that_came_with_a_clone_cannot_reach_other_folders(place, target):
+    moves = {"moves": 1, "names": [], "old": [str(place.repo / target)], "new": [], "folders": []}
+    record = {"undo": 1, "files": [], "folders": [], "packages": str(place.repo / ".torchmend-undo-1")}
+    place.write(
+        {
+            ".torchmend/undo-1.json": json.dumps(record),
+            ".torchmend-undo-1/moves.json": json.dumps(moves),
+            ".torchmend-undo-1/old/0": "theirs",
+        }
+    )
+    before = place.both()
+    with pytest.raises(InputError, match="not a record"):
+        undo(place.repo)
+    assert place.both() == before
 
 
 def test_a_scratch_environment_changes_releases_and_writes_nothing_through(place, tmp_path):

@@ -19,7 +19,7 @@ def judged(folder, code, output="", command=()):
     frames = tuple(Frame(**one, is_user=True) for one in events.stack_of(raised.value)[1:])
     values = {"headline": f"{raised.typename}: {raised.value}", "tested": crashes._tested(raised.value)}
     event = JobEvent(kind="crash", time=0, host="", pid=0, frames=frames, values=values)
-    found = lacking_in(event, output, command, folder, open_repository(folder))
+    found = lacking_in(values["headline"], event, output, command, folder, open_repository(folder))
     return found and list(found.paths)
 
 
@@ -39,6 +39,10 @@ def _inside(tmp_path, monkeypatch):
         ("raise OSError('数据目录 data/花 不存在')", ["data/花"]),
         ("raise RuntimeError('Dataset not found. You can use download=True to download it')", []),
         ("open('runs/log.txt', 'w')", None),
+        ("mode = 'w'\nopen('logs/out.txt', mode)", None),
+        ("os.chdir('/home/author/project')", None),
+        ("raise RuntimeError('CUDA_HOME not found; tried /usr/local/cuda-9.0')", None),
+        ("raise OSError('URLError: no answer from localhost:8097')", None),
         ("subprocess.run(['no-such-program'])", None),
         ("open('configs/tiny.yaml')", None),
         ("import no_such_module", None),

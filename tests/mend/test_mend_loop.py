@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from mend_support import TRAINING, Place, on_linux, tried
 
+import torchmend
+
 pytestmark = [pytest.mark.slow, on_linux]
 EXAMPLE = Path(__file__).parents[2] / "examples/old-project"
 
@@ -265,3 +267,80 @@ def test_a_killed_call_changes_nothing_and_the_next_one_tidies_up(cli, place, tm
     assert place.both() == before
     place.write({"train.py": "pass"})
     assert (place.mend(cli)[0], list(tmp_path.glob("cache/torchmend/mend/*/scratch"))) == (0, [])
+
+
+def test_an_edit_of_the_users_during_the_call_is_not_overwritten(place):
+    place.write({"train.py": "xrange(1)\n"})
+
+    def meanwhile(sentence):
+        if "round 1" in sentence:
+            place.write({"train.py": "xrange(1)\nmine = 1\n"})
+
+    with pytest.raises(torchmend.InputError, match="has changed since"):
+        torchmend.mend(["python", "train.py"], python=place.env, gpus="T4", apply=True, announce=meanwhile)
+    assert (place.repo / "train.py").read_text() == "xrange(1)\nmine = 1\n"
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
+def test_a_build_script_cannot_write_through_to_the_data(cli, place):
+    place.borrow_packages()
+    setup = "open('../index/pip/index.html', 'w')" + SETUP.replace("NAME", "ops.fast")
+    place.write({"setup.py": setup, "fast.c": MODULE, "ops/__init__.py": "", "train.py": "import ops.fast"})
+    assert "PermissionError" in place.mend(cli)[1]["actions"][0]["result"]
+    assert (place.index.root / "pip/index.html").read_text()
+
+
+def test_a_package_from_elsewhere_is_not_replaced_by_its_namesake_on_the_index(cli, place):
+    place.install(place.index.wheel("gadget", "2.0"))
+    place.index.wheel("gadget", "1.0", code="def make(): pass")
+    place.write({"train.py": "import gadget\ngadget.make()"})
+    assert place.mend(cli)[1]["actions"] == []
+
+
+def test_a_pin_is_dropped_once_the_user_has_mended_its_line(cli, place):
+    place.index.wheel("gadget", "1.0", code="def make(): pass")
+    place.index.wheel("gadget", "2.0")
+    place.install("gadget")
+    place.write({"train.py": "import gadget\ngadget.make()"})
+    assert place.mend(cli)[1]["packages"]
+    place.write({"train.py": "import gadget"})
+    assert place.mend(cli, "--apply")[1]["packages"] == []
+
+
+def test_a_launch_script_may_activate_the_environment_beside_the_project(cli, place):
+    place.index.wheel("declared", "1.0")
+    place.write(
+        {
+            "train.py": "import declared",
+            "requirements.txt": "declared",
+            "go.sh": ". ../env/bin/activate\npython train.py",
+        }
+    )
+    assert place.mend(cli, command="sh go.sh")[0] == 0
+
+
+def test_another_environments_python_is_refused(cli, place):
+    place.write({"train.py": "pass"})
+    status, _, err = cli("mend", "--gpu", "T4", "--python", place.env, "--", sys.executable, "train.py")
+    assert (status, "chooses the Python" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome", "said"),
+    [
+        ("python train.py --lang python", "runs", "it runs"),
+        ("python LINK/train.py --lang python", "runs", "it runs"),
+        ("python train.py", "needs-data", "data/list.txt"),
+        ("python trian.py", "stuck", "can't open file"),
+        ("sh go.sh", "stuck", "can't open file"),
+    ],
+)
+def test_ordinary_commands(cli, place, tmp_path, command, outcome, said):
+    script = "import sys\nxrange(1)\nif sys.argv[2:] != ['python']:\n    sys.exit('data/list.txt not found')"
+    place.write({"train.py": script, "go.sh": "python trian.py | cat"})
+    (tmp_path / "link").symlink_to(place.repo)
+    _, found, printed = place.mend(cli, command=command.replace("LINK", str(tmp_path / "link")))
+    assert (found["outcome"], said in printed.rpartition("Proved" if outcome == "runs" else "\n\n")[2]) == (
+        outcome,
+        True,
+    )

@@ -56,7 +56,7 @@ CASES = [
     ("import io\nnp.save(f := io.BytesIO(), np.array([{}]))\nf.seek(0)\nr = np.load(f).tolist()", None, [{}]),
     ("r = list(range((3 + 2) / 2))", None, [0, 1]),
     ("if 0:\n    import tensorflow as tf\nr = 1", "module 'tensorflow' has no attribute 'Session'", 1),
-    ("r = list(xrange(2))", None, [0, 1]),
+    ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]
 
@@ -88,6 +88,15 @@ def test_a_rewrite_gives_the_old_result(text, said, result):
     assert run(text[:start] + new + text[end:]) == result
 
 
+def test_a_loader_that_is_made_in_each_epoch_still_shuffles_anew():
+    text = "r = {tuple(torch.utils.data.DataLoader(range(9), None, shuffle=True)) for _ in range(3)}"
+    ((start, end, new),) = guesses(text, "Expected a 'cuda' device type for generator but found 'cpu'")[
+        0
+    ].splices
+    torch.manual_seed(0)
+    assert len(run(text[:start] + new + text[end:])) == 3
+
+
 def test_every_rewrite_has_a_case():
     found = {id(one.what) for text, said, _ in CASES for one in guesses(text, said)}
     assert [one.what for one in REWRITES if id(one.what) not in found] == []
@@ -99,6 +108,7 @@ def test_every_rewrite_has_a_case():
         "x = torch.ones(6, 1)\nx[torch.eye(2) > 0] = 0",  # The mask is of another size.
         "x = torch.ones(2, 2).t()[:, :2]\ny = torch.ones(2, 3).t()\ny.view(-1).zero_()",  # A copy would be zeroed.
         "y = torch.ones(2, 3).t()\ny.view(-1)[0] = 0",
+        "y = torch.ones(2, 3).t()\nflat = y.view(-1)\nflat.zero_()",
     ],
 )
 def test_a_real_fault_gets_no_rewrite(text):

@@ -50,6 +50,10 @@ def of_family(family: str) -> list[Cause]:
     return [module.CAUSE for module in _modules(family)]
 
 
+def is_of_the_installation(cause_id: str) -> bool:
+    return any(one.id == cause_id for one in of_family("installation"))
+
+
 @cache
 def _homes() -> dict[str, list[str]]:
     return {name: parts for family in FAMILIES for name, parts in _members(family).items()}

@@ -20,7 +20,7 @@ from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.knowledge.cuda import card_memory
 from torchmend.launch.interpreter import interpreter_of
-from torchmend.launch.rehearsal import run_rehearsal
+from torchmend.launch.rehearsal import Output, run_rehearsal
 from torchmend.model import secrets
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Origin, Trust
@@ -98,9 +98,8 @@ def rehearse_on(
     command: Sequence[str],
     options: RehearsalOptions,
     announce: Callable[[str], object] = lambda _: None,
-    output: int | None = None,
+    output: Output | None = None,
 ) -> tuple[RehearsalReport, Rehearsal]:
-    """With `output`, a file descriptor, the command prints there and has no input."""
     observed, texts, source, repo, is_snapshot = stage
     root, shapes_only = texts.tree.root, options.shapes_only
     cards, notes = _cards(observed, card_names(options.gpus)[0], options.gpu_memory)

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.repo.texts import kind_of
 from torchmend.evidence.repo.walk import walk
+from torchmend.launch.sandbox import kernel
 from torchmend.launch.sandbox.mirror import Mirror
 from torchmend.remedies import swap
 from torchmend.remedies.edits import current_bytes
@@ -24,17 +27,51 @@ class Scratch:
         self._mirror = Mirror(self._prefix)
         self._mirror.own(str(start))
         self._mirror.copy(str(real), without=str(folder))
-        for path in walk(real).files:
-            if kind_of(path) not in (None, "config") or path.suffix in (".so", ".pxd"):
-                self._mirror.own(str(real / path))
         self._files: Mapping[str, bytes] = {}
         self._before: dict[str, bytes | None] = {}
+        for path in walk(real).files:
+            if (kind := kind_of(path)) not in (None, "config") or path.suffix in (".so", ".pxd"):
+                self._mirror.own(str(real / path))
+            if kind not in (None, "config", "prose") and not (real / path).is_symlink():
+                self._before[str(path)] = current_bytes(self.root, str(path))  # A build may write over it.
 
     def before(self, path: str) -> bytes | None:
-        """The user's own file, as it was when it was first asked for."""
+        """The user's own file as it was copied, so that an apply notices any later change of theirs."""
         if path not in self._before:
-            self._before[path] = current_bytes(self.real, path)
+            twin = self.root / path
+            is_a_copy = kind_of(PurePosixPath(path)) == "config" and Path(os.path.realpath(twin)) == twin
+            self._before[path] = current_bytes(self.root if is_a_copy else self.real, path)
         return self._before[path]
+
+    def lead(self, real: Path, to: Path) -> None:
+        """Makes the project's own path to a folder, such as its environment, lead to another."""
+        if (real := Path(os.path.realpath(real))).is_relative_to(
+            self.real.parent
+        ) and not self.real.is_relative_to(real):
+            self._mirror.own(str(real.parent))
+            if (twin := Path(self._prefix + str(real))).is_symlink():
+                twin.unlink()
+                twin.symlink_to(to)
+
+    @contextlib.contextmanager
+    def confinement(self, *more: Path) -> Iterator[Callable[[], None] | None]:
+        """A function that keeps the process which calls it from writing outside the copy and those folders.
+
+        None where the kernel has no Landlock.
+        """
+        try:
+            rules = (
+                kernel.landlock_rules([self._prefix, "/dev", *map(str, more)])
+                if sys.platform == "linux"
+                else None
+            )
+        except OSError:
+            rules = None
+        try:
+            yield None if rules is None else partial(kernel.landlock, rules)
+        finally:
+            if rules is not None:
+                os.close(rules)
 
     def hold(self, files: Mapping[str, bytes]) -> None:
         """Makes this the user's project with those files in it."""

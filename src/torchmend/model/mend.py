@@ -37,6 +37,7 @@ class State:
     built: Mapping[str, str] = field(
         default_factory=dict
     )  # each compiled module, with its GPUs' capabilities
+    cured: tuple[tuple[str, bytes], ...] = ()  # the file and the text of each line that had failed
     is_unsafe: bool = False
 
 

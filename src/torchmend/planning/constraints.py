@@ -66,9 +66,11 @@ class Request:
             build
             for build in builds.all_builds()
             if (build.package, build.platform, build.advised) == ("wheel", self.platform, True)
-            and (build.pypi_default or not self.options.only_pypi)
         ]
-        return [*listed, *unlisted_builds(self.facts, self.options, self.aim, self.platform)]
+        found = [*listed, *unlisted_builds(self.facts, self.options, self.aim, self.platform)]
+        return [
+            one for one in found if one.pypi_default or one.basis == "installed" or not self.options.only_pypi
+        ]
 
     @property
     def installed(self) -> str | None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ def _variables(python: Path, toolkit: Path | None, arch_list: str, work: Path) -
     found |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PIP_NO_INDEX": "1"}
     # The C that an old Cython left in the repository does not compile for a later Python.
     found |= {"CYTHON_FORCE_REGEN": "1", "TORCH_EXTENSIONS_DIR": str(work / "jit")}
+    found |= {"TMPDIR": str(work), "CCACHE_DISABLE": "1"}  # It may be unable to write anywhere else.
     programs = [python.parent]
     if toolkit:
         home = toolkit
@@ -71,7 +73,14 @@ def _end(child: subprocess.Popen[bytes]) -> None:
         os.killpg(child.pid, signal.SIGKILL)
 
 
-def _run(words: list[str], folder: Path, variables: dict[str, str], log: Path, seconds: float) -> int | None:
+def _run(
+    words: list[str],
+    folder: Path,
+    variables: dict[str, str],
+    log: Path,
+    seconds: float,
+    confine: Callable[[], None] | None,
+) -> int | None:
     """The status, or None if the time ran out."""
     with (
         interrupts.raised(),
@@ -84,6 +93,7 @@ def _run(words: list[str], folder: Path, variables: dict[str, str], log: Path, s
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            preexec_fn=confine,
         ) as child,
     ):
         try:
@@ -123,10 +133,12 @@ def build(
     arch_list: str,
     out: Path,
     seconds: float,
+    confine: Callable[[], None] | None = None,
 ) -> Built:
     """Runs the user's `setup.py`, which may write to `repo`. Each call has a new folder of its own in `out`.
 
     `toolkit` holds `bin/nvcc`. With it, torch tells the script of the GPUs in `arch_list`.
+    `confine` is called in the new process, before the script starts.
     """
     folder, python = repo / rebuild.folder, python.absolute()
     try:
@@ -137,7 +149,7 @@ def build(
             (folder / name).mkdir(parents=True, exist_ok=True)
         before = _binaries(repo) if rebuild.in_place else set()
         words = [str(python), str(Path(__file__).with_name("build_child.py")), *_arguments(rebuild, work)]
-        status = _run(words, folder, variables, work / "log", seconds)
+        status = _run(words, folder, variables, work / "log", seconds, confine)
     except OSError as error:
         return Built(False, Text("the build could not start: {reason}", reason=str(error)))
     log = (work / "log").read_text(encoding="utf-8", errors="replace")

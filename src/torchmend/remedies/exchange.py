@@ -10,7 +10,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -24,6 +24,7 @@ from torchmend.remedies.site import Site, for_interpreter
 
 _PREFIX = ".torchmend-undo-"
 _LIST = "moves.json"
+_OF_TOOLS = (".git", "git~1", ".hg", ".svn", ".torchmend")
 
 
 class Exchange(NamedTuple):
@@ -35,15 +36,25 @@ class Exchange(NamedTuple):
 
 class _Moves(msgspec.Struct):
     moves: Literal[1]  # the version of the format
-    repository: str  # whose record may name this folder
     names: tuple[str, ...]
     old: list[str]  # The file numbered N here waits as `old/N`, and likewise below.
     new: list[str]
     folders: list[str]  # those that were made
 
 
+def _lie_in(prefix: Path, paths: Iterable[Path]) -> bool:
+    """Whether they are among an environment's packages, scripts and data, also once links are followed."""
+    top = Path(os.path.realpath(prefix))
+    real = (Path(os.path.realpath(one)) for one in {path.parent for path in paths})
+    return all(
+        one.is_relative_to(top)
+        and not any(part.lower() in _OF_TOOLS for part in one.relative_to(top).parts[:1])
+        for one in real
+    )
+
+
 def exchange_in(site: Site, files: Mapping[Path, Path | None], names: Sequence[str]) -> Exchange:
-    if site.is_managed or not os.access(site.data, os.W_OK):
+    if site.is_managed or not os.access(site.data, os.W_OK) or not _lie_in(site.data, files):
         raise InputError(
             Text(
                 "the packages of `{python}` are not yours to change, so nothing was changed; "
@@ -64,7 +75,7 @@ def _bring(source: Path, target: Path, python: Path | None) -> None:
         shutil.copy2(source, target)
 
 
-def make(exchange: Exchange, repository: Path) -> None:
+def make(exchange: Exchange) -> None:
     site, files, names, folder = exchange
     old = sorted(path for path in files if os.path.lexists(path))
     new = sorted((path, source) for path, source in files.items() if source)
@@ -74,7 +85,7 @@ def make(exchange: Exchange, repository: Path) -> None:
         _bring(source, folder / f"new/{number}", site.python if path.parent == site.scripts else None)
     made = swap.missing_folders(path for path, _ in new)
     lists = ([str(one) for one in paths] for paths in (old, [path for path, _ in new], made))
-    moves = _Moves(1, str(repository), tuple(names), *lists)
+    moves = _Moves(1, tuple(names), *lists)
     swap.write_new(draft := folder / "draft", json.dumps(msgspec.to_builtins(moves)).encode())
     draft.replace(folder / _LIST)
     for one in made:
@@ -88,22 +99,30 @@ def make(exchange: Exchange, repository: Path) -> None:
 
 
 def make_for_good(exchange: Exchange) -> None:
-    make(exchange, exchange.site.data)
+    make(exchange)
     shutil.rmtree(exchange.folder)
 
 
-def _read(folder: Path, repository: Path) -> _Moves | None:
-    """A record may have come with a cloned repository, so the folder must agree that it is that one's."""
+def _read(folder: Path) -> _Moves | None:
+    """Both the record and this folder may have come with a cloned repository, so it reaches no further
+    than the folder that holds it."""
     with suppress(OSError, ValueError, msgspec.ValidationError):
         moves = msgspec.convert(json.loads((folder / _LIST).read_bytes()), _Moves)
-        is_real = folder.is_absolute() and folder.name.startswith(_PREFIX)
-        return moves if is_real and moves.repository == str(repository) else None
+        paths = [Path(one) for one in (*moves.old, *moves.new, *moves.folders)]
+        if folder.name.startswith(_PREFIX) and _lie_in(
+            folder.parent, [*paths, folder / "old/0", folder / "new/0"]
+        ):
+            return moves
     return None
 
 
-def require_untouched(folder: Path, repository: Path, record: Path) -> None:
-    moves = _read(folder, repository)
+def require_untouched(folder: Path, record: Path) -> None:
+    moves = _read(folder)
     infos = (Path(one).parent for one in moves.new if one.endswith(".dist-info/METADATA")) if moves else ()
+    if moves is None and (folder / _LIST).exists():
+        raise InputError(
+            Text("`{path}` is not a record that this torchmend can read; nothing was changed", path=folder)
+        )
     if gone := [one.stem for one in infos if not one.exists() and one.parent.name.endswith("-packages")]:
         raise InputError(
             Text(
@@ -116,9 +135,9 @@ def require_untouched(folder: Path, repository: Path, record: Path) -> None:
         )
 
 
-def take_back(folder: Path, repository: Path) -> tuple[str, ...]:
+def take_back(folder: Path) -> tuple[str, ...]:
     """Returns the names of the packages. There are none if the environment has gone."""
-    if not (moves := _read(folder, repository)):
+    if not (moves := _read(folder)):
         if folder.name.startswith(_PREFIX) and not (folder / _LIST).exists():
             _remove_unlisted(folder)
         return ()

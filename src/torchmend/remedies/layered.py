@@ -19,6 +19,7 @@ from torchmend.remedies import swap
 from torchmend.remedies.site import Name, Package, Site, for_interpreter, packages_in
 
 _POINTERS = (".pth", ".egg-link")  # These and setuptools' finders lead to a source folder.
+_BESIDE = ("lib", "libexec", "include", "share", "etc")
 _TORCHRUN = b"from torch.distributed.run import main\nmain()\n"
 
 
@@ -75,11 +76,12 @@ class Layered:
             own = self.original.get(Package(info).name) if info.suffix == ".dist-info" else None
             if own and own.info.name != info.name:
                 shutil.rmtree(info)
-        # conda's packages find their libraries and headers from their own place.
-        for name in ("lib", "include"):
-            for entry in (base.data / name).glob("*") if (base.data / "conda-meta").is_dir() else ():
-                with suppress(FileExistsError):
-                    (site.data / name / entry.name).symlink_to(entry)
+        # Packages find their libraries and headers from their own place.
+        is_apart = (base.data / "conda-meta").is_dir() or (base.data / "pyvenv.cfg").is_file()
+        for entry in (one for name in _BESIDE * is_apart for one in (base.data / name).glob("*")):
+            with suppress(FileExistsError):
+                (site.data / entry.parent.name).mkdir(exist_ok=True)
+                (site.data / entry.parent.name / entry.name).symlink_to(entry)
         for script in base.scripts.glob("*"):
             with suppress(OSError):
                 if script.is_file() and not os.path.lexists(site.scripts / script.name):
@@ -114,8 +116,14 @@ class Layered:
             found |= self._package(one.info).files
         return found
 
+    def _is_own(self, name: Name) -> bool:
+        """A data file may lie in a folder that is only a link."""
+        return name[0] != "data" or not any(
+            (self.site.data / one).is_symlink() for one in Path(name[1]).parents
+        )
+
     def _at_first(self, name: Name) -> Path | None:
-        folders = self.base.folders if name[0] == "packages" else (self.base.scripts,)
+        folders = self.base.folders if name[0] == "packages" else (getattr(self.base, name[0]),)
         return next((folder / name[1] for folder in folders if (folder / name[1]).exists()), None)
 
     def hold(self, staged: Mapping[str, Staged]) -> None:
@@ -124,7 +132,7 @@ class Layered:
             return
         old, new, emptied = self.differences(self._staged), self.differences(staged), set[Path]()
         for name in old.keys() | new.keys():
-            if name[0] != "data" and old.get(name, self) != new.get(name, self):
+            if self._is_own(name) and old.get(name, self) != new.get(name, self):
                 self._put(name, source := new[name] if name in new else self._at_first(name))
                 emptied.update(() if source else [self.site.path(name).parent])
         swap.remove_emptied(emptied, self.site.packages)

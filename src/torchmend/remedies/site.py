@@ -59,6 +59,12 @@ class Package:
                 return f"{self.name} @ {said['url']}"
         return f"{self.name}=={self.version}"
 
+    @property
+    def is_from_an_index(self) -> bool:
+        """If not, a package of its name on an index may be a stranger's."""
+        is_conda = "conda" in (self._read.read_text("INSTALLER") or "")
+        return is_conda or (self.info.suffix == ".dist-info" and not self._read.read_text(_ORIGIN))
+
     def credit(self, source: Path) -> None:
         """Records the folder that it was built from, as an installer would."""
         (self.info / _ORIGIN).unlink(missing_ok=True)

@@ -75,14 +75,14 @@ def apply_with_undo(
         patch = Edit(entry.patch.name, None, unified_diff(edit.reversed() for edit in left))
         try:
             if packages:
-                exchange.make(packages, root)
+                exchange.make(packages)
             swap.swap(root, [*left, patch], {patch.path: swap.access_of(entry.path)})
         except swap.HalfDoneError:
             raise
         except BaseException:
             with suppress(OSError):
                 if packages:
-                    exchange.take_back(packages.folder, root)
+                    exchange.take_back(packages.folder)
                 entry.discard()
             raise
         try:
@@ -129,7 +129,7 @@ def _take_back(entry: journal.Entry, earlier: int = 0) -> Undone:
     root, record = entry.root, entry.read()
     back = _reversal(entry, record)
     if record.packages and entry.ending == "json":
-        exchange.require_untouched(Path(record.packages), root, entry.path)
+        exchange.require_untouched(Path(record.packages), entry.path)
     access = {edit.path: one for edit, one in zip(record.edits, record.access, strict=True) if one}
     begun = entry.moved("unfinished") if entry.ending == "json" else entry
     swap.remove_spares(root / edit.path for edit in record.edits)
@@ -143,7 +143,7 @@ def _take_back(entry: journal.Entry, earlier: int = 0) -> Undone:
         raise
     made = (root / folder for folder in record.folders)
     swap.remove_if_empty(folder for folder in made if Path(os.path.realpath(folder)) == folder)
-    packages = exchange.take_back(Path(record.packages), root) if record.packages else ()
+    packages = exchange.take_back(Path(record.packages)) if record.packages else ()
     begun.discard()
     return Undone(tuple(edit.path for edit in back), entry.ending != "json", earlier, packages)
 

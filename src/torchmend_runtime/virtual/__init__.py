@@ -32,6 +32,7 @@ def early() -> None:
     warnings.filterwarnings("ignore", r"(resource|semaphore)_tracker: There appear")
     warnings.filterwarnings("ignore", "CUDA initialization: ")  # autograd's threads look for real GPUs
     lifetime.hold_lifeline()
+    events.emit("python", [], prefix=sys.prefix)
     for part in (crashes, imports, renames, uploads):
         part.install()
     boot.after_import("torch.version", _before_torch)

@@ -160,5 +160,7 @@ def _write(bench: Bench, report: MendReport, *, apply: bool, packages: bool) -> 
             exchange.make_for_good(change)
             environment.refresh_lock(layered.base.data, report.requirements)
     if apply:
-        return State(variables=state.variables, pins=state.pins)
+        return State(
+            variables=state.variables, pins=state.pins, is_unsafe=state.is_unsafe and bool(state.variables)
+        )
     return replace(state, packages={}) if packages else state

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchmend.causes import catalogue
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.loop import Loop
+from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.launch.interpreter import is_python
 from torchmend.model import shell
@@ -31,7 +32,7 @@ def edits_of(bench: Bench) -> list[Edit]:
 def _is_elsewhere(finding: Finding) -> bool:
     """A lost name in Python code that the rehearsal never came to may lie in a part that nobody runs."""
     path = finding.location.path if finding.location else ""
-    is_of_names = catalogue.cause(finding.cause) in catalogue.of_family("installation")
+    is_of_names = catalogue.is_of_the_installation(finding.cause)
     return not finding.is_met and is_of_names and path.endswith(".py") and not path.endswith("setup.py")
 
 
@@ -50,14 +51,14 @@ def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]
 def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> tuple[Outcome, str]:
     if trial is None:
         return "stuck", loop.spent or Text("no torch that suits could be installed")
-    if trial.stop and trial.met and not loop.lacking(trial):
+    if trial.stop and not trial.is_a_limit and not loop.lacking(trial):
         return "stuck", loop.spent or Text("nothing that was tried cures this: {error}", error=trial.brief)
     if unbuilt := loop.extensions.unbuilt(trial):
         reason = Text("`{names}` could not be built, and has no stand-in", names=some(unbuilt))
         return "stuck", loop.spent or reason
     if error := next((one for one in findings if one.severity == "error"), None):
         return "stuck", loop.spent or Text("the real run would fail: {error}", error=error.message)
-    if trial.stop and not trial.met:
+    if trial.stop and trial.is_a_limit:
         return "stuck", Text("the rehearsal could not finish: {reason}", reason=trial.report.unfinished or "")
     return "needs-data" if trial.stop else "runs", ""
 
@@ -106,7 +107,7 @@ def _real_command(bench: Bench) -> str:
     """The environment need not be activated for it."""
     request, base = bench.request, bench.layered.base
     words, variables = list(request.command), dict(bench.state.variables)
-    first = next((at for at, word in enumerate(words) if word != "env" and "=" not in word), 0)
+    first = request.program
     if is_python(words[first]) and os.sep not in words[first]:
         words[first] = str(base.python)
     elif (base.scripts / words[first]).is_file():
@@ -125,7 +126,7 @@ def account(loop: Loop) -> MendReport:
     layered, edits = bench.layered, edits_of(bench)
     lacking = loop.lacking(trial) if trial else None
     findings = (
-        _findings(bench, trial, not trial.stop or lacking is not None or not trial.met) if trial else ()
+        _findings(bench, trial, not trial.stop or lacking is not None or trial.is_a_limit) if trial else ()
     )
     outcome, reason = _outcome(loop, trial, findings)
     moved = (

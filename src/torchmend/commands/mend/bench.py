@@ -7,23 +7,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from torchmend.commands.explain import explain_sources
+from torchmend.commands.mend.trial import Trial
 from torchmend.commands.rehearse import RehearsalOptions, Stage, observe_for, rehearse_on
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.logs import sources
 from torchmend.evidence.repo.texts import Texts
 from torchmend.launch.interpreter import is_python
+from torchmend.launch.rehearsal import Output
 from torchmend.launch.scratch import Scratch, entered
+from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import UNEXPLAINED, Finding, Location
-from torchmend.model.job import JobEvent, error_of
 from torchmend.model.machine import Machine
 from torchmend.model.mend import State, Stop
-from torchmend.model.rehearsal import Rehearsal, RehearsalReport
 from torchmend.model.source import Source
-from torchmend.model.text import Text, shorten
+from torchmend.model.text import Text
 from torchmend.remedies.draft import old_lines
 from torchmend.remedies.layered import Layered
 from torchmend.remedies.rewrite import Layout
@@ -48,34 +49,10 @@ class Request:
     deadline: float  # by `time.monotonic`
     announce: Callable[[str], object]
 
-
-class Trial(NamedTuple):
-    report: RehearsalReport
-    job: Rehearsal
-    event: JobEvent | None  # the first failure
-    stop: Stop | None  # None: the command made its steps, or ended well
-    output: str  # the end of what it printed
-
     @property
-    def met(self) -> tuple[Finding, ...]:
-        """What the failure may be, the best first."""
-        return tuple(one for one in self.report.findings if one.is_met and one.severity == "error")
-
-    @property
-    def said(self) -> str:
-        """The exception's own words, also where a virtual GPU raised it."""
-        return error_of(self.event) or str(self.event.values.get("said", "")) if self.event else ""
-
-    @property
-    def error(self) -> str:
-        raised = error_of(self.event) if self.event else ""
-        return raised or next((one.message for one in self.met), self.report.unfinished or "")
-
-    @property
-    def brief(self) -> str:
-        return (
-            self.error if isinstance(self.error, Text) else Text("`{error}`", error=shorten(self.error, 200))
-        )
+    def program(self) -> int:
+        """The place of the command's first word after `env` and its variables."""
+        return next((at for at, word in enumerate(self.command) if word != "env" and "=" not in word), 0)
 
 
 def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
@@ -95,42 +72,32 @@ def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
     return new  # type: ignore[no-any-return]
 
 
-def _first_failure(job: Rehearsal) -> JobEvent | None:
-    """A launcher's own traceback has no line of the project in it."""
-    failures = (one for one in job.ending.events if one.kind == "crash" or one.values.get("fatal"))
-    return min(failures, key=lambda one: (one.user_frame is None, one.time), default=None)
-
-
-def _has_passed(report: RehearsalReport, job: Rehearsal) -> bool:
-    if (
-        not job.went_well
-        or job.never_stepped
-        or any(one.is_met and one.severity == "error" for one in report.findings)
-    ):
-        return False
-    is_limited = job.of["cannot-rehearse"] or job.of["hook-failed"]
-    return not report.unfinished or not (job.of["card-used"] or is_limited)
-
-
 class Bench:
     def __init__(self, request: Request, base: Site, folder: Path, log: Path) -> None:
         self.request, self.log = request, log
         self.scratch = Scratch(request.root, request.start, folder)
         self.layered = Layered(base, folder / "env", self.scratch.moved)
+        self.scratch.lead(base.data, self.layered.site.data)
         self.folder, self.state, self.rounds = folder, State(), 0
         self.waited = 0.0  # the seconds spent on installers, compilers and the job itself
-        self.command = [self._word(word) for word in request.command]
+        self.command = [self._word(word, at == request.program) for at, word in enumerate(request.command)]
         self._machine: Machine | None = None
         self._read: tuple[Texts, Source] | None = None
 
-    def _word(self, word: str) -> str:
-        """The environment's own programs become the scratch environment's."""
-        path, layered = Path(self.request.start, word), self.layered
-        is_its_own = os.sep in word and path.parent.resolve() == layered.base.scripts.resolve()
-        if is_python(word) and (is_its_own or os.sep not in word):
+    def _word(self, word: str, is_program: bool) -> str:
+        """The environment's own programs become the scratch environment's, and so do the project's files."""
+        path, layered, root = Path(self.request.start, word), self.layered, self.request.root
+        is_its_own = os.sep in word and os.path.realpath(path.parent) == os.path.realpath(
+            layered.base.scripts
+        )
+        if is_python(word) and (is_its_own or (is_program and os.sep not in word)):
             return str(layered.site.python)
-        twin = layered.site.scripts / path.name
-        return str(twin) if is_its_own and twin.exists() else self.scratch.moved(word)
+        if is_its_own and (twin := layered.site.scripts / path.name).exists():
+            return str(twin)
+        if os.path.isabs(word):  # noqa: PTH117 - It may lead to the project by a link.
+            spelled = (str(one) for one in (path, *path.parents) if os.path.realpath(one) == str(root))
+            word = word.replace(next(spelled, str(root)), str(root), 1)
+        return self.scratch.moved(word)
 
     def hold(self, state: State) -> None:
         old, self.state = self.state, state
@@ -205,12 +172,7 @@ class Bench:
             (place.path, function, self.line_at_first(place.path, place.line or 0))
             for place, function in self.places(trial)
         )
-        said = (
-            trial.error
-            if trial.event
-            else f"{trial.error} {trial.output.strip()[-200:].rpartition(chr(10))[2]}"
-        )
-        return Stop(_PASSING.sub("#", said), places, trial.job.steps)
+        return Stop(_PASSING.sub("#", trial.error), places, trial.job.steps)
 
     def rehearse(self) -> Trial:
         self.rounds += 1
@@ -218,15 +180,35 @@ class Bench:
         left = max(self.request.deadline - time.monotonic(), 1)
         with self.entered(), self.log.open("wb+") as log:
             options = options._replace(timeout=min(options.timeout, left))
-            report, job = rehearse_on(stage, self.command, options, output=log.fileno())
+            report, job = rehearse_on(
+                stage, self.command, options, output=Output(log.fileno(), self._at_home)
+            )
             log.seek(max(log.seek(0, os.SEEK_END) - _TAIL, 0))
             output = log.read().decode(errors="replace")
         self.waited += job.ending.seconds
-        trial = Trial(report, job, None, None, output)
-        if _has_passed(report, job):
-            return trial
-        trial = trial._replace(event=_first_failure(job))
-        return trial._replace(stop=self._stop(trial))
+        trial = Trial(report, job, self._at_home(output))
+        self._require_own_python(trial)
+        return trial if trial.has_passed else trial._replace(stop=self._stop(trial))
+
+    def _require_own_python(self, trial: Trial) -> None:
+        """What another environment's Python does says nothing of this one."""
+        job, ours = trial.job, str(self.layered.site.data)
+        prefixes = {event.process: event.values["prefix"] for event in job.of["python"]}
+        telling = [*job.of["step"], *filter(None, [trial.event])] or job.of["python"]
+        found = [prefixes.get(event.process, ours) for event in telling]
+        is_the_same = (
+            not self.state.packages and found and Path(found[0]).resolve() == self.layered.base.data.resolve()
+        )
+        if found and not is_the_same and not any(one.endswith(ours) for one in found):
+            raise InputError(
+                Text(
+                    "the command chooses the Python of `{used}` by itself, where `mend` cannot try its "
+                    "changes to `{mended}`; let it start plain `python`, and name the environment with "
+                    "`--python`",
+                    used=found[0],
+                    mended=self.layered.base.data,
+                )
+            )
 
     def explained(self, output: str) -> list[Finding]:
         """The errors that have a known cause, in what a build or a job printed."""

@@ -8,10 +8,10 @@ from functools import cached_property
 from torchmend.causes import catalogue
 from torchmend.commands.mend import searching, starting
 from torchmend.commands.mend.attempt import Attempt
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.editing import Editing, portable
 from torchmend.commands.mend.installs import Installs
-from torchmend.evidence.repo.project import read_project
+from torchmend.commands.mend.trial import Trial
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.import_names import normalised, supplier_named
 from torchmend.model.edits import Change
@@ -37,7 +37,7 @@ class Choosing:
 
     @cached_property
     def _project(self) -> Project:
-        return read_project(self._bench.request.root, whole=True)
+        return starting.project_of(self._bench.request)
 
     def other_torch(self, cause: str) -> Iterator[Attempt]:
         """The build nearest to the installed one that suits the GPUs."""
@@ -119,7 +119,7 @@ class Choosing:
 
     def _searched(self, trial: Trial, cause: str) -> Iterator[Attempt]:
         """A failure whose cause is known, and is not of the installation, is no release's doing."""
-        if cause != UNEXPLAINED and catalogue.cause(cause) not in catalogue.of_family("installation"):
+        if cause != UNEXPLAINED and not catalogue.is_of_the_installation(cause):
             return
         bench, project = self._bench, self._project
         date = Whole(project, project.needs, bench.machine.facts).date if project.needs else None

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from torchmend.commands.drafting import Drafting
 from torchmend.commands.mend.attempt import Attempt
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
+from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.model.edits import Change, Edit, Failure, Situation
 from torchmend.model.errors import InputError
@@ -96,10 +97,15 @@ class Editing:
                 drafting.draft.make(first)
             else:
                 settle(drafting.draft, lambda: next(firsts, None) or drafting.look(), offer, unsafe=True)
-            state = _with(self._bench.state, drafting.draft.edits())
+            state = _with(self._bench.state, edits := drafting.draft.edits())
         except InputError as error:
             raise RefusedError(error.message) from error
-        return replace(state, is_unsafe=state.is_unsafe or any(one.risk for one in first))
+        paths, builds = {one.path for one in edits}, self._stage.source.builds
+        stale = {
+            name for one in builds if not paths.isdisjoint((*one.files, one.script)) for name in one.modules
+        }
+        built = {name: one for name, one in state.built.items() if name.rpartition(".")[2] not in stale}
+        return replace(state, built=built, is_unsafe=state.is_unsafe or any(one.risk for one in first))
 
     def places(self, changes: Sequence[Change]) -> list[Location]:
         """In the user's own files."""

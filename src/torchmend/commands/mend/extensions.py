@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from torchmend.causes import catalogue
+from torchmend.commands.mend import vendored
 from torchmend.commands.mend.attempt import Attempt
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.editing import Editing, portable
 from torchmend.commands.mend.installs import Installs
+from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.machine.files import which
 from torchmend.knowledge.import_names import normalised
 from torchmend.model.edits import Change
@@ -38,7 +41,17 @@ class Extensions:
         events = trial.job.of["extension-absent"]
         if not (self._has_ninja() and self._has_a_whole_toolkit()):
             events = [*events, *trial.job.of["build-skipped"]]
-        return list(dict.fromkeys(event.values["module"] for event in events))
+        return list(dict.fromkeys([*(event.values["module"] for event in events), *self._stale(trial)]))
+
+    def _stale(self, trial: Trial) -> Iterator[str]:
+        """The modules that the job loaded, and whose sources have been edited since they were built."""
+        state = self._bench.state
+        files = (Path(path) for event in trial.job.of["loaded"] for path in event.values["files"])
+        loaded = {one.name.partition(".")[0] for one in files if one.suffix == ".so"}
+        fresh = {one.rpartition(".")[2] for one in state.built}
+        for one in self._bench.stage.source.builds:
+            if not state.files.keys().isdisjoint((*one.files, one.script)):
+                yield from (name for name in one.modules if name in loaded - fresh)
 
     def _has_ninja(self) -> bool:
         return "ninja" in self._bench.layered.installed() or which("ninja") is not None
@@ -67,6 +80,7 @@ class Extensions:
         for finding in findings:
             if recipe := self._recipe(finding):
                 yield from self._attempts(finding.cause, recipe, recipe.modules)
+            yield from vendored.completions(self._bench, self._installs, finding)
 
     def for_module(self, module: str) -> Iterator[Attempt]:
         recipe = recipe_for(self._bench.stage.source, module)
@@ -81,7 +95,8 @@ class Extensions:
                 names=some(modules[-3:] if not recipe.modules else recipe.modules),
                 folder=recipe.rebuild.folder,
             )
-            yield Attempt(cause, recipe.rebuild, text, recipe.rebuild, lambda: self._build(recipe))
+            key = recipe.rebuild, *(self._bench.state.files.get(one) for one in self._sources(recipe))
+            yield Attempt(cause, recipe.rebuild, text, key, lambda: self._build(recipe))
         if modules:
             yield from portable(self._bench, cause, [one.rpartition(".")[2] for one in modules])
 
@@ -102,16 +117,20 @@ class Extensions:
             )
         return found
 
+    def _sources(self, recipe: Recipe) -> list[str]:
+        script = str(PurePosixPath(recipe.rebuild.folder, "setup.py"))
+        builds = (one for one in self._bench.stage.source.builds if one.script == script)
+        return [script, *(path for one in builds for path in one.files)]
+
     def _port(self, recipe: Recipe) -> None:
-        """Makes the safe edits of the build's script and sources."""
-        folder, builds = PurePosixPath(recipe.rebuild.folder), self._bench.stage.source.builds
-        script = str(folder / "setup.py")
-        own = {script, *(path for one in builds if one.script == script for path in one.files)}
+        """Makes the safe edits without which the sources do not compile, or not for these GPUs."""
+        folder, own = PurePosixPath(recipe.rebuild.folder), set(self._sources(recipe))
 
         def is_wanted(change: Change) -> bool:
             path = PurePosixPath(change.location.path)
             is_cython = path.suffix == ".pyx" and path.is_relative_to(folder)
-            return not change.risk and (change.location.path in own or is_cython)
+            is_needed = catalogue.is_of_the_installation(change.cause) and not change.risk
+            return is_needed and (change.location.path in own or is_cython)
 
         editing = Editing(self._bench)
         if changes := list(filter(is_wanted, editing.changes)):
@@ -120,14 +139,16 @@ class Extensions:
     def _compile(self, recipe: Recipe, toolkit: Usable | None) -> Built:
         bench = self._bench
         bench.scratch.clear_for_a_build(recipe.rebuild.folder)
-        with bench.entered(), bench.waiting():
+        (out := bench.folder / "builds").mkdir(exist_ok=True)
+        with bench.entered(), bench.waiting(), bench.scratch.confinement(out) as confine:
             return build(
                 recipe.rebuild,
                 repo=bench.scratch.root,
                 python=bench.layered.site.python,
                 toolkit=toolkit and Path(toolkit.home),
                 arch_list=toolkit.arch_list if toolkit else "",
-                out=bench.folder / "builds",
+                out=out,
+                confine=confine,
                 seconds=max(bench.request.deadline - time.monotonic(), 1),
             )
 

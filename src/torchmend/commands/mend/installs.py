@@ -12,6 +12,7 @@ from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.import_names import all_suppliers, normalised, supplier_named
+from torchmend.knowledge.libraries import all_changes
 from torchmend.model.mend import RefusedError, State
 from torchmend.model.plan import PlanOptions
 from torchmend.model.remedies import Install, Words
@@ -75,7 +76,9 @@ class Installs:
         declared = [
             one for one in self._bench.stage.source.declared() if not (one.is_conda or one.may_be_private)
         ]
-        known = {*self._bench.layered.installed(), *(one.origin for one in all_suppliers())}
+        installed = (name for name, one in self._bench.layered.installed().items() if one.is_from_an_index)
+        known = {*installed, *(one.origin for one in all_suppliers())}
+        known |= {normalised(name) for one in all_changes() for name in (one.supplied_by, one.pin_as)}
         known |= {word for one in declared for word in (one.name, one.address)}
         return [
             name

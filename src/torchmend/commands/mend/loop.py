@@ -11,11 +11,12 @@ from torchmend.causes import catalogue
 from torchmend.causes.cause import Trait
 from torchmend.commands.diagnosing import report_on, with_source
 from torchmend.commands.mend.attempt import Attempt, Move, move
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.choosing import Choosing
 from torchmend.commands.mend.editing import Editing
 from torchmend.commands.mend.extensions import Extensions
 from torchmend.commands.mend.installs import Installs
+from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.repo.lacking import lacking_in
 from torchmend.evidence.repo.texts import kind_of
 from torchmend.model.edits import Change
@@ -147,14 +148,16 @@ class Loop:
         return None
 
     def lacking(self, trial: Trial) -> Lacking | None:
-        bench = self.bench
-        if not trial.event:
+        bench, event = self.bench, trial.event
+        if not trial.stop or trial.is_a_limit or (event and event.kind != "crash"):
             return None
-        return lacking_in(trial.event, trial.output, bench.command, bench.scratch.start, bench.stage.texts)
+        return lacking_in(
+            trial.said, event, trial.output, bench.command, bench.scratch.start, bench.stage.texts
+        )
 
-    def _is_a_limit(self, trial: Trial) -> bool:
+    def _is_past_the_code(self, trial: Trial) -> bool:
         """Whether no remedy of the job's own is called for."""
-        return not trial.met or self.lacking(trial) is not None
+        return trial.is_a_limit or self.lacking(trial) is not None
 
     def _advance(self, trial: Trial, seen: tuple[Trial, ...] = ()) -> Trial | None:
         versions = {name: one.version for name, one in self.bench.layered.installed().items()}
@@ -167,14 +170,23 @@ class Loop:
                 return _sooner(after)
             now = self.bench.layered.installed()
             has_moved = any(now[name].version != version for name, version in versions.items())
-            if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_a_limit(after):
+            if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_past_the_code(after):
                 return after
             further = self._advance(after, (*seen, trial)) if len(seen) < _MOST_ASIDE else None
             return further or Text("the same line failed in another way: {error}", error=after.brief)
 
         findings = self._choosing.findings_of(trial)
         others = self._choosing.attempts(findings, trial, may_search=not seen)
-        return self._first_that_helps(chain(self.extensions.for_findings(findings), others), judge)
+        after = self._first_that_helps(chain(self.extensions.for_findings(findings), others), judge)
+        if after:
+            self._note_cured(trial)
+        return after
+
+    def _note_cured(self, trial: Trial) -> None:
+        bench = self.bench
+        for path, _, line in trial.stop.places[-1:] if trial.stop else ():
+            text = b"".join((bench.scratch.before(path) or b"").splitlines()[line - 1 : line]).strip()
+            bench.hold(replace(bench.state, cured=(*bench.state.cured, (path, text))))
 
     def _foreseen(self) -> tuple[Finding, ...]:
         stage = self.bench.stage
@@ -244,7 +256,7 @@ class Loop:
         def judge(is_there: Callable[[Trial], bool], _: Attempt, after: Trial) -> Trial | str:
             moved = move(trial.stop, after.stop)
             if moved is Move.BACK or (
-                moved is Move.ASIDE and not self._is_a_limit(after) and self.lacking(trial)
+                moved is Move.ASIDE and not self._is_past_the_code(after) and self.lacking(trial)
             ):
                 return _sooner(after)
             return Text("the fault is still there") if is_there(after) else after
@@ -272,7 +284,7 @@ class Loop:
                 self.trial = trial = after
                 self._save(self.actions)
                 self._choosing.ways_on.clear()
-                is_clear = not trial.stop or self._is_a_limit(trial)
+                is_clear = not trial.stop or self._is_past_the_code(trial)
                 after = self._clear_the_way(trial) if is_clear else self._advance(trial)
         except _SpentError as error:
             self.spent = error.args[0]

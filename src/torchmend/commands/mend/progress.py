@@ -115,6 +115,7 @@ class Progress:
             saved = json.loads(self._file.read_bytes())
             state = msgspec.convert(saved["state"], State)
             is_whole = all(Path(one.info).is_dir() for one in state.packages.values())
+            is_whole &= all(line in (bench.scratch.before(path) or b"") for path, line in state.cured)
             if (
                 saved["basis"] == self._basis(bench, state)
                 and is_whole

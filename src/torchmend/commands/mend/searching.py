@@ -8,7 +8,8 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from torchmend.commands.mend.bench import Bench, Trial
+from torchmend.commands.mend.bench import Bench
+from torchmend.commands.mend.trial import Trial
 from torchmend.knowledge.cuda.builds import FAMILY
 from torchmend.knowledge.import_names import normalised
 from torchmend.model.remedies import Install, pip_install
@@ -39,7 +40,12 @@ def _tops(bench: Bench, trial: Trial) -> Iterator[str]:
 
 
 def suspects(bench: Bench, trial: Trial) -> list[str]:
-    installed = bench.layered.installed()
+    private = {one.name for one in bench.stage.source.declared() if one.may_be_private}
+    installed = {
+        name: one
+        for name, one in bench.layered.installed().items()
+        if one.is_from_an_index and name not in private
+    }
     named = (normalised(one.details.get("package", "")) for one in trial.met)
     owners = (
         name

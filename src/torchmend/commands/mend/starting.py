@@ -12,11 +12,13 @@ from torchmend.commands.mend.bench import Request
 from torchmend.commands.plan import facts_for_a_new_environment
 from torchmend.evidence.repo.project import read_project
 from torchmend.knowledge.cuda.builds import PYTORCH_WHEELS
+from torchmend.launch.scratch import entered
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.needs import Created
 from torchmend.model.plan import Impasse, Plan, PlanOptions, Project
 from torchmend.model.text import Text, some
+from torchmend.model.usage import Reach, Use
 from torchmend.model.versions import major_minor, numbers
 from torchmend.planning.commands import at_mirror
 from torchmend.planning.planner import plan_for
@@ -25,6 +27,32 @@ from torchmend.remedies import environment, installer
 # The last Python with wheels of NumPy 1.23, and with distutils and imp, on which much older code leans.
 _LAST_FOR_OLD_CODE = 11
 _LAST_LINES = 30
+
+
+def project_of(request: Request) -> Project:
+    """Without what only the scripts of other top folders import, which may take an hour to compile.
+
+    Should the command need such a package after all, a round installs it.
+    """
+    with entered(request.start, {}):
+        project = read_project(request.root, whole=True, command=request.command)
+    if not project.needs:
+        return project
+
+    def top(use: Use) -> str:
+        return use.spot.location.path.rpartition("/")[0].partition("/")[0]
+
+    usage = project.needs.usage
+    near = {top(use) for use in usage.uses if use.reach is Reach.MAIN} or set(map(top, usage.uses))
+    imports = {
+        name: kept
+        for name, uses in usage.imports.items()
+        if (kept := tuple(one for one in uses if top(one) in near))
+    }
+    usage = replace(usage, imports=imports, uses=tuple(one for one in usage.uses if top(one) in near))
+    is_openmmlab = any(name.startswith("mm") for name in imports)
+    uses = frozenset(one for one in project.uses if is_openmmlab or not one.startswith("mmcv"))
+    return replace(project, uses=uses, needs=project.needs._replace(usage=usage))
 
 
 def _plan(facts: Facts, project: Project, options: PlanOptions) -> Plan | Impasse:
@@ -84,7 +112,7 @@ def _has_python(version: str, base: str, runner: installer.Runner) -> bool:
 def _best_plan(
     request: Request, python_version: str | None, options: PlanOptions
 ) -> tuple[Plan | Impasse, str]:
-    project = read_project(request.root, whole=True)
+    project = project_of(request)
     facts, base = facts_for_a_new_environment(request.rehearsal.gpus, request.driver)
     first = _plan(facts, project, options)
     day = first.date.day if isinstance(first, Plan) and first.date else None

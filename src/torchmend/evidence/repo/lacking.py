@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.repo.texts import Texts
 from torchmend.model.findings import Location
-from torchmend.model.job import JobEvent, error_of
+from torchmend.model.job import JobEvent
 from torchmend.model.mend import Lacking
 from torchmend.model.text import shorten
 
@@ -26,13 +26,18 @@ _NO_DOWNLOAD = re.compile(
     r"LocalEntryNotFound|RepositoryNotFound|is not a local folder|"
     r"Error downloading|^ConnectionError: Couldn't reach"
 )
-_NEVER = re.compile(r"(?:Import|ModuleNotFound|Syntax|Name|Key)Error")
-_WRITES = re.compile(
-    r"""open\(.*['"][wax][bt+]*['"]|mkdir|makedirs|FileHandler|basicConfig|\.?save\w*\(|\.to_\w+\(|write|"""
-    r"rmtree|remove\(|unlink|Popen|subprocess|_execute_child|CDLL|load_library"
+_NEVER = re.compile(
+    r"^(?:Import|ModuleNotFound|Syntax|Name|Key)Error|localhost|127\.0\.0\.1|CUDA_HOME|"
+    r"python[\d.]*: can't open"
 )
-_NOT_DATA = (".py", ".so", ".sh", ".yaml", ".yml", ".cfg", ".ini", ".toml", ".cu", ".cpp")
-_QUOTED = re.compile(r"""['"`]([^'"`\n]{1,400})['"`]""")
+_DOES_NOT_READ = re.compile(
+    r"""open\(.*['"][wax][bt+]*['"]|mkdir|makedirs|FileHandler|basicConfig|\.?save\w*\(|\.to_\w+\(|write|"""
+    r"chdir|rmtree|remove\(|unlink|Popen|subprocess|_execute_child|CDLL|load_library"
+)
+_NOT_DATA = re.compile(
+    r"\.(?:py|so[.\d]*|sh|ya?ml|cfg|ini|toml|cu|cpp|h|log)$|(?:^|/)(?:logs?|bin)/[^/]*$|^/usr/|^/dev/|^/proc/"
+)
+_QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\n]{1,400})['"`]""")
 # Without a folder, only its ending tells a file from a dotted name.
 _ENDINGS = (
     "pth?|ckpt|bin|safetensors|onnx|h5|hdf5|pkl|pickle|np[yz]|mat|jsonl?|[ct]sv|txt|xml|lmdb|parquet|"
@@ -75,22 +80,24 @@ def _in_command(command: Sequence[str], start: Path) -> list[str]:
     ]
 
 
-def _paths(event: JobEvent, output: str, command: Sequence[str], start: Path) -> list[str] | None:
+def _paths(
+    error: str, event: JobEvent | None, output: str, command: Sequence[str], start: Path
+) -> list[str] | None:
     """None if the failure is of another kind."""
-    last = error_of(event)
-    message, code = last.partition(": ")[2], [f"{one.function} {one.code}" for one in event.frames[-3:]]
-    if _NEVER.match(last):
+    message = error.partition(": ")[2] if event else error
+    code = [f"{one.function} {one.code}" for one in (event.frames[-3:] if event else ())]
+    if _NEVER.search(error):
         return None
-    if _NO_DOWNLOAD.search(last):
+    if _NO_DOWNLOAD.search(error):
         return _ADDRESS.findall(output)[-1:] if "Downloading" in output else _QUOTED.findall(message)[:1]
     if unread := _absent(_UNREAD_IMAGE.findall(output), start):
         return unread[:1]
-    tested = _absent(event.values.get("tested", ()), start)
-    if _NO_SAMPLES.search(last):
+    tested = _absent(event.values.get("tested", ()), start) if event else []
+    if _NO_SAMPLES.search(error):
         return _LIKE_A_PATH.findall(message.rstrip("."))[:1] or tested or _in_command(command, start)
-    is_writing = any(map(_WRITES.search, code)) or "Parent directory" in last
-    found = _absent(_in_message(message), start) if _NOT_THERE.search(last) and not is_writing else []
-    return [one for one in found[:1] or tested if not one.endswith(_NOT_DATA)] or None
+    is_reading = not any(map(_DOES_NOT_READ.search, code)) and "Parent directory" not in error
+    found = _absent(_in_message(message), start) if _NOT_THERE.search(error) and is_reading else []
+    return [one for one in found[:1] or tested if not _NOT_DATA.search(one)] or None
 
 
 def _hints(paths: Sequence[str], texts: Texts) -> Iterator[tuple[Location, str]]:
@@ -114,14 +121,12 @@ def _hints(paths: Sequence[str], texts: Texts) -> Iterator[tuple[Location, str]]
 
 
 def lacking_in(
-    event: JobEvent, output: str, command: Sequence[str], start: Path, texts: Texts
+    error: str, event: JobEvent | None, output: str, command: Sequence[str], start: Path, texts: Texts
 ) -> Lacking | None:
-    """`event` is the job's first failure, and `start` the folder in which the job started."""
-    if event.kind != "crash" or (paths := _paths(event, output, command, start)) is None:
+    """`event` is the job's crash, if it left by an exception. `start` is the folder in which it started."""
+    if (paths := _paths(error, event, output, command, start)) is None:
         return None
     hints = [(place, shorten(line, 200)) for place, line in dict.fromkeys(_hints(paths, texts))][:_MOST_HINTS]
     return Lacking(
-        tuple(paths),
-        shorten(error_of(event), 600),
-        tuple(sorted(hints, key=lambda one: (one[0].path, one[0].line))),
+        tuple(paths), shorten(error, 600), tuple(sorted(hints, key=lambda one: (one[0].path, one[0].line)))
     )

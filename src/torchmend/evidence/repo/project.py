@@ -18,6 +18,7 @@ from torchmend.evidence.repo.python_source import PythonSource, line_of
 from torchmend.evidence.repo.requirements import read_requirements
 from torchmend.evidence.repo.texts import Texts, is_test
 from torchmend.evidence.repo.usage import read_usage
+from torchmend.evidence.repo.usage.entries import started_by
 from torchmend.evidence.repo.walk import walk
 from torchmend.knowledge.libraries import all_changes
 from torchmend.model.findings import Location
@@ -83,15 +84,21 @@ def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
                 )
 
 
-def _needs(texts: Texts, root: str) -> Needs:
-    usage, date = read_usage(texts), committed(texts.tree.root)
+def _needs(texts: Texts, root: str, command: Sequence[str]) -> Needs:
+    usage, date = read_usage(texts, main=started_by(command, texts)), committed(texts.tree.root)
     return read_requirements(texts.tree)._replace(usage=usage, committed=date, root=root)
 
 
-def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = (), *, whole: bool = False) -> Project:
+def read_project(
+    root: str | os.PathLike[str],
+    ignore: Sequence[str] = (),
+    *,
+    whole: bool = False,
+    command: Sequence[str] = (),
+) -> Project:
     """Nothing in the repository is imported or run. `ignore` names files and folders to leave out.
 
-    With `whole`, what it needs beside torch is read too.
+    With `whole`, what it needs beside torch is read too. `command` tells which script is the main one.
     """
     tree = walk(root, ignore)
     pins = read_pins(tree)
@@ -121,7 +128,7 @@ def read_project(root: str | os.PathLike[str], ignore: Sequence[str] = (), *, wh
         for one in read_mentions(texts, imports, ())
     ]
     bounds = (*checks, *_bounds([one for one, folder in mentions if not folder]))
-    needs = _needs(texts, os.fspath(root)) if whole else None
+    needs = _needs(texts, os.fspath(root), command) if whole else None
     notes = [*tree.left_out(), *(needs.notes if needs else ())]
     notes += [
         Text(

@@ -15,8 +15,11 @@ from torchmend.model.source import Splice
 from torchmend.model.text import Text
 
 _Finder = Callable[[Statement, re.Match[str]], Iterator[Splice]]
+_WRITE = r"(?:\.data)?(?:\.\w+_\(|\[[^\n=]*\] *[-+*/|&]?=(?!=)| *[-+*/|&]=)"
 _OF_PYTHON_2 = {"xrange": "range", "unicode": "str", "basestring": "str", "long": "int", "raw_input": "input"}
-_DEFAULT_GENERATOR = "torch.Generator(device=torch.empty(0).device).manual_seed(torch.initial_seed())"
+_DEFAULT_GENERATOR = (
+    "torch.Generator(device=torch.empty(0).device).manual_seed(int(torch.randint(2**62, ())))"
+)
 
 
 class Rewrite(NamedTuple):
@@ -46,6 +49,9 @@ def _view(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     is_written = any(name_of(one).endswith("_") for one in code.all(ast.Call)) or any(
         isinstance(one.ctx, ast.Store) for one in code.all(ast.Subscript)
     )
+    for name in (code.text(target) for one in code.all(ast.Assign) for target in one.targets):
+        written = rf"\b{re.escape(name)}{_WRITE}|out={re.escape(name)}\b"
+        is_written |= re.search(written, code.later()) is not None
     for _call, method in () if is_written else code.methods("view", "view_as"):
         yield code.renaming(method, method.attr.replace("view", "reshape"))
 

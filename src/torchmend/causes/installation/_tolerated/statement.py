@@ -29,11 +29,15 @@ class Statement:
             if isinstance(one, ast.stmt) and one.lineno <= line <= (one.end_lineno or 0)
         ]
         # Of an `if` or a loop, only the head.
-        own = [*around[-1:], *(one for last in around[-1:] for one in ast.iter_child_nodes(last))]
-        self._nodes = [
-            *own[:1],
-            *(one for each in own[1:] if not isinstance(each, ast.stmt) for one in ast.walk(each)),
-        ]
+        own = [one for one in around if one is around[-1] or one.lineno == line]
+        parts = (part for one in own for part in ast.iter_child_nodes(one) if not isinstance(part, ast.stmt))
+        self._nodes = [*own[-1:], *(one for part in parts for one in ast.walk(part))]
+        self._scope = next((one for one in reversed(around) if isinstance(one, ast.FunctionDef)), None)
+
+    def later(self) -> str:
+        """What follows it, up to the end of its function."""
+        start = self.span(next(self.all(ast.stmt)))[1]
+        return self._text[start : self.span(self._scope)[1] if self._scope else None]
 
     def all(self, kind: type[N]) -> Iterator[N]:
         return (one for one in self._nodes if isinstance(one, kind))
