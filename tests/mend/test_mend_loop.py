@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -343,4 +344,24 @@ def test_ordinary_commands(cli, place, tmp_path, command, outcome, said):
     assert (found["outcome"], said in printed.rpartition("Proved" if outcome == "runs" else "\n\n")[2]) == (
         outcome,
         True,
+    )
+
+
+def test_a_copy_of_a_library_takes_its_compiled_part_from_the_real_one(cli, place):
+    wheel = place.index.wheel("pycocotools", "2.0")
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr("pycocotools/__init__.py", "")
+        archive.writestr("pycocotools/_mask.py", "")
+    place.write(
+        {
+            "pycocotools/__init__.py": "",
+            "pycocotools/mask.py": "from . import _mask",
+            "train.py": "import pycocotools.mask",
+        }
+    )
+    status, found, _ = place.mend(cli)
+    assert (status, found["files"], found["packages"][0]["name"]) == (
+        0,
+        ["pycocotools/__init__.py"],
+        "pycocotools",
     )

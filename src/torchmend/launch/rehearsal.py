@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import psutil
 
@@ -27,6 +27,13 @@ _IDLE = 10  # seconds without work, after which a job that has lost a process is
 _DEADLOCK = 12  # such periods, for ranks that are all alive: one may be waiting for a download
 _WINDING_UP = 10  # seconds for a rank to log its last step, or to end by itself
 _HELPERS = ("resource_tracker", "semaphore_tracker", "torch_shm_manager")
+
+
+class Output(NamedTuple):
+    """For a job that works in a scratch layer. It gets no input."""
+
+    descriptor: int  # where it prints
+    at_home: Callable[[str], str]  # rewrites the paths in its errors
 
 
 class _Progress:
@@ -199,10 +206,10 @@ def run_rehearsal(
     *,
     protect: bool,
     announce: Callable[[Sandbox], object],
-    output: int | None = None,
+    output: Output | None = None,
 ) -> Ending:
     """`settings` are those of `torchmend_runtime.virtual.settings`. No process outlives the call."""
-    with session(command, _environment, protect=protect, output=output) as job:
+    with session(command, _environment, protect=protect, output=output and output.descriptor) as job:
         try:
             (job.shared / "settings.json").write_text(json.dumps(_settings(settings, job.prefix)), "utf-8")
         except OSError:
@@ -222,6 +229,10 @@ def run_rehearsal(
         events += reader.new()
     if job.prefix:
         events = [_at_real_paths(event, job.prefix) for event in events]
+    for at, event in enumerate(events):
+        if output and "headline" in event.values:
+            headline = output.at_home(event.values["headline"])
+            events[at] = replace(event, values={**event.values, "headline": headline})
     return Ending(
         how, status, tuple(events), tuple(job.changes), job.sandbox, str(job.shared.parents[1]), took
     )

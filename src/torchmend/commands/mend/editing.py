@@ -139,8 +139,9 @@ def portable(bench: Bench, cause: str, modules: Sequence[str] = ()) -> Iterator[
     """Plain PyTorch in place of those compiled modules, or of all that have a stand-in."""
     found = extensions_in(bench.stage.texts)
     wanted = tuple(one for one in found.modules if not one.source and (not modules or one.name in modules))
-    if edits := portable_fix(replace(found, modules=wanted)).edits:
-        names = list(dict.fromkeys(one.name for one in wanted))
+    loaded = tuple(one for one in found.loaded if not modules or one.module.name in modules)
+    if edits := portable_fix(replace(found, modules=wanted, loaded=loaded)).edits:
+        names = list(dict.fromkeys(one.name for one in (*wanted, *(each.module for each in loaded))))
         text = Text("put plain PyTorch in place of the compiled `{names}`", names=some(names, 6))
         key = tuple(one.path for one in edits)
         yield Attempt(cause, EditSource(portable=True), text, key, lambda: _with(bench.state, edits))

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -28,6 +29,7 @@ from torchmend.remedies.site import Package
 
 _UNBUILT = "extension-not-built"
 _MOST_BUILDS = 4
+_OTHER_CYTHONS = ("Cython>=0.29.37,<3", "Cython>=3")
 _ERROR = re.compile(r"(?im)^.*(?:\berror\b ?[:#]|Error: |nvcc fatal).*")
 _ON_THE_WAY_OUT = re.compile(r"CalledProcessError|Error compiling objects|failed with exit")
 
@@ -152,12 +154,23 @@ class Extensions:
                 seconds=max(bench.request.deadline - time.monotonic(), 1),
             )
 
-    def _cure(self, log: str, tried: set[Install]) -> bool:
-        """A build often fails over its own tools, such as a setuptools or a Cython that is too new."""
+    def _other_tools(self, recipe: Recipe, log: str) -> Iterator[Install]:
+        """Cython's own C suits only the Pythons of its time, and its third series refuses some older code."""
         for step in (step for one in self._bench.explained(log) for step in one.help):
-            install = step.remedy
-            if isinstance(install, Install) and install not in tried and self._installs.is_light(install):
-                tried.add(install)
+            if isinstance(step.remedy, Install) and self._installs.is_light(step.remedy):
+                yield step.remedy
+        if "Cython" in recipe.packages:
+            yield from (
+                pip_install(one)
+                for one in _OTHER_CYTHONS
+                if self._installs.replaces(pip_install(one), "cython")
+            )
+
+    def _cure(self, recipe: Recipe, log: str, tried: set[Install]) -> bool:
+        """A build often fails over its own tools."""
+        for install in (one for one in self._other_tools(recipe, log) if one not in tried):
+            tried.add(install)
+            with suppress(RefusedError):
                 self._bench.hold(self._installs.carry_out(install))
                 return True
         return False
@@ -170,7 +183,7 @@ class Extensions:
         for _ in range(_MOST_BUILDS):
             self._port(recipe)
             bench.request.announce(Text("  compiling, which can take minutes"))
-            if (built := self._compile(recipe, toolkit)).ok or not self._cure(built.log, tried):
+            if (built := self._compile(recipe, toolkit)).ok or not self._cure(recipe, built.log, tried):
                 break
         if not built.ok:
             (log := bench.log.with_name("build.log")).write_text(built.log, encoding="utf-8")

@@ -13,6 +13,10 @@ from torchmend.model.text import Text, shorten
 _NEVER_STARTED = re.compile(
     r"(?m)^\S*(?:python[\d.]*: (?:can't open file|No module named)|sh: .*: (?:command )?not found).*"
 )
+_OF_A_LAUNCHER = re.compile(r"[\w.]*ChildFailedError|[\w.]*CalledProcessError: Command '\['[^']*python")
+_LAUNCHERS_OUTPUT = re.compile(
+    r"(?m)^(?:[EW]\d{4} .*elastic/multiprocessing|ERROR:torch\.distributed|Traceback \(most)"
+)
 
 
 class Trial(NamedTuple):
@@ -23,9 +27,10 @@ class Trial(NamedTuple):
 
     @property
     def event(self) -> JobEvent | None:
-        """The first failure. A launcher's own traceback has no line of the project in it."""
+        """The first failure, unless it is only a launcher's word that a rank has gone."""
         failures = (one for one in self.job.ending.events if one.kind == "crash" or one.values.get("fatal"))
-        return min(failures, key=lambda one: (one.user_frame is None, one.time), default=None)
+        own = (one for one in failures if not _OF_A_LAUNCHER.match(one.values.get("headline", "")))
+        return min(own, key=lambda one: (one.user_frame is None, one.time), default=None)
 
     @property
     def met(self) -> tuple[Finding, ...]:
@@ -53,8 +58,9 @@ class Trial(NamedTuple):
         """The exception's own words, also where a virtual GPU raised it; or else the job's last words."""
         if event := self.event:
             return error_of(event) or str(event.values.get("said", ""))
+        own = _LAUNCHERS_OUTPUT.split(self.output)[0] if self.job.of["crash"] else self.output
         is_plain = self.job.ending.status and all(one.cause == UNEXPLAINED for one in self.met)
-        return self.never_started or (self.output.strip().rpartition("\n")[2] if is_plain else "")
+        return self.never_started or (own.strip().rpartition("\n")[2] if is_plain else "")
 
     @property
     def error(self) -> str:

@@ -1,4 +1,4 @@
-"""A project's copy of a library often lacks the compiled part, and hides the installed library that has it."""
+"""A project's copy of a library often lacks the compiled part, and hides the installed one that has it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
