@@ -17,7 +17,7 @@ def judged(folder, code, output="", command=()):
     with pytest.raises(Exception) as raised:
         exec(compile(script.read_text(), str(script), "exec"), {})
     frames = tuple(Frame(**one, is_user=True) for one in events.stack_of(raised.value)[1:])
-    values = {"headline": f"{raised.typename}: {raised.value}", "tested": crashes._tested(raised.value)}
+    values = {"headline": f"{raised.typename}: {raised.value}", "tested": crashes.tested(raised.value)}
     event = JobEvent(kind="crash", time=0, host="", pid=0, frames=frames, values=values)
     found = lacking_in(values["headline"], event, output, command, folder, open_repository(folder))
     return found and list(found.paths)

@@ -365,3 +365,24 @@ def test_a_copy_of_a_library_takes_its_compiled_part_from_the_real_one(cli, plac
         ["pycocotools/__init__.py"],
         "pycocotools",
     )
+
+
+def test_a_handler_that_fails_does_not_hide_the_first_error(cli, place):
+    place.write({"train.py": "try:\n    trainer = xrange(1)\nfinally:\n    print(trainer)"})
+    assert place.mend(cli)[0] == 0
+
+
+def test_a_file_that_a_loaders_worker_lacks_is_data(cli, place):
+    place.borrow_packages()
+    place.write(
+        {
+            "train.py": """
+            import os, torch
+            def read(number):
+                path = f"kitti/{number[0]}.txt"
+                assert os.path.exists(path)
+            list(torch.utils.data.DataLoader(range(2), collate_fn=read, num_workers=1))
+            """
+        }
+    )
+    assert place.mend(cli)[1]["needs"]["paths"] == ["kitti/0.txt"]

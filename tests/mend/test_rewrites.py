@@ -97,8 +97,33 @@ def test_a_loader_that_is_made_in_each_epoch_still_shuffles_anew():
     assert len(run(text[:start] + new + text[end:])) == 3
 
 
+# SciPy and imageio are not installed here, so only the text is compared. The errors are SciPy 1.11's.
+IMAGES = [
+    (text.replace("NAME", name), said.replace("NAME", name), new.replace("NAME", name))
+    for name in ("imread", "imsave")
+    for text, said, new in [
+        (
+            "from scipy.misc import face, NAME as f",
+            "cannot import name 'NAME' from 'scipy.misc' (a.py)",
+            "from scipy.misc import face\nfrom imageio.v2 import NAME as f",
+        ),
+        (
+            "scipy.misc.NAME(path)",
+            "AttributeError: scipy.misc is deprecated and has no attribute NAME.",
+            "imageio.v2.NAME(path)",
+        ),
+    ]
+]
+
+
+@pytest.mark.parametrize(("text", "said", "edited"), IMAGES)
+def test_scipys_images_come_from_imageio(text, said, edited):
+    ((start, end, new),) = guesses(text, said)[0].splices
+    assert text[:start] + new + text[end:] == edited
+
+
 def test_every_rewrite_has_a_case():
-    found = {id(one.what) for text, said, _ in CASES for one in guesses(text, said)}
+    found = {id(one.what) for text, said, _ in CASES + IMAGES for one in guesses(text, said)}
     assert [one.what for one in REWRITES if id(one.what) not in found] == []
 
 

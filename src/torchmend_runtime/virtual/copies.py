@@ -39,7 +39,7 @@ def _wrapping(original: Any) -> Any:
         error = (exc_info or sys.exc_info())[1]
         if error is not None:
             record = faults.behind(error)
-            self.torchmend = events.stack_of(error), record and tuple(record)
+            self.torchmend = events.stack_of(error), record and tuple(record), crashes.tested(error)
 
     return wrap
 
@@ -49,8 +49,9 @@ def _reraising(original: Any) -> Any:
         try:
             blame.hand_on(original, self)
         except Exception as error:
-            frames, record = getattr(self, "torchmend", ([], None))
+            frames, record, tested = getattr(self, "torchmend", ([], None, []))
             setattr(error, crashes.INNER, frames)
+            setattr(error, crashes.TESTED, tested)
             if record:
                 faults.carry(record, error)
             raise

@@ -10,12 +10,13 @@ from .. import boot, events
 from . import blame, faults
 
 INNER = "_torchmend_frames"  # of the error that this one repeats, from a worker or a replica
+TESTED = "_torchmend_tested"  # likewise
 _SEEN = "_torchmend_reported"
 _LONGEST = 50000
 _TEST = r"(?:exists|isdir|isfile)\(([\w.]+)\)|([\w.]+)\.(?:exists|is_dir|is_file)\(\)"
 
 
-def _tested(error: BaseException) -> List[str]:
+def tested(error: BaseException) -> List[str]:
     """The paths in the test of existence that led to this error, whose message often leaves them out."""
     import linecache
     import re
@@ -35,12 +36,27 @@ def _tested(error: BaseException) -> List[str]:
     return found
 
 
+def _was_never_set(error: NameError) -> bool:
+    """Whether the name is one that its file assigns, and so is not the handler's own mistake."""
+    import linecache
+    import re
+    import traceback
+
+    name = re.search(r"'(\w+)'", str(error))
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)][-1:]
+    text = "".join(line for file in files for line in linecache.getlines(file))
+    return bool(name and re.search(rf"(?m)^\s*(?:\w+, *)*{name.group(1)}(?:, *\w+)* *=", text))
+
+
 def report(error: Optional[BaseException], where: str = "main") -> None:
     if not isinstance(error, Exception) or hasattr(error, _SEEN):
         return
     import traceback
 
     error.__dict__[_SEEN] = True
+    # A handler that uses what the failed code was to make hides the error that it handles.
+    if isinstance(error, NameError) and isinstance(error.__context__, Exception) and _was_never_set(error):
+        error = error.__context__
     frames = events.stack_of(error)
     record = faults.behind(error)
     if record:
@@ -55,7 +71,7 @@ def report(error: Optional[BaseException], where: str = "main") -> None:
         where=where,
         headline=headline[-_LONGEST:],
         traceback=text[-_LONGEST:],
-        tested=_tested(error),
+        tested=getattr(error, TESTED, None) or tested(error),
     )
 
 

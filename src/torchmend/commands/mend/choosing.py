@@ -117,13 +117,19 @@ class Choosing:
                 Help(Text("with `--unsafe`: {step}; {risk}", step=what, risk=changes[0].risk))
             )
 
-    def _searched(self, trial: Trial, cause: str) -> Iterator[Attempt]:
-        """A failure whose cause is known, and is not of the installation, is no release's doing."""
+    def _searched(self, trial: Trial, finding: Finding) -> Iterator[Attempt]:
+        """A failure whose cause is known, and is not of the installation, is no release's doing.
+
+        Where the tables know the releases that would do, those have been offered already.
+        """
+        cause = finding.cause
         if cause != UNEXPLAINED and not catalogue.is_of_the_installation(cause):
             return
         bench, project = self._bench, self._project
         date = Whole(project, project.needs, bench.machine.facts).date if project.needs else None
-        for name in searching.suspects(bench, trial):
+        is_dated = finding.confidence != "possible" and "requirement" in finding.details
+        known = normalised(finding.details.get("package", "")) * is_dated
+        for name in (one for one in searching.suspects(bench, trial) if one != known):
             installed = bench.layered.installed()[name].version
             for install in searching.releases(self._installs.resolver, name, installed, date and date.day):
                 yield self._installs.attempt(cause, install)
@@ -162,5 +168,5 @@ class Choosing:
             yield from portable(self._bench, cause)
         yield from (attempt for one in risky for attempt in self._unsafe(editing, one))
         if not risky:
-            yield from self._searched(trial, cause) if trial and may_search else ()
+            yield from self._searched(trial, findings[0]) if trial and may_search else ()
             yield from (installs.attempt(*one) for one in torches)

@@ -140,11 +140,30 @@ def _pickled_array(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
 def _first_tensorflow(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in ast.walk(code.tree):
         if isinstance(one, ast.Import) and [each.name for each in one.names] == ["tensorflow"]:
-            name, indent = one.names[0].asname or "tensorflow", code.indent(one)
-            between = "; " if indent.strip() else f"\n{indent}"
+            name, between = one.names[0].asname or "tensorflow", code.between(one)
             yield code.replacing(
                 one, f"import tensorflow.compat.v1 as {name}{between}{name}.disable_v2_behavior()"
             )
+
+
+def _imported_from_imageio(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    """imageio has other names for the options, so a call with any is left."""
+    calls = (one for one in ast.walk(code.tree) if isinstance(one, ast.Call) and name_of(one) == error[1])
+    for one in () if any(call.keywords for call in calls) else code.all(ast.ImportFrom):
+        names = [(each.name, ast.unparse(each)) for each in one.names]
+        lines = [
+            f"from {one.module} import {', '.join(rest)}"
+            for rest in [[text for name, text in names if name != error[1]]]
+            if rest
+        ]
+        lines += [f"from imageio.v2 import {text}" for name, text in names if name == error[1]]
+        yield code.replacing(one, code.between(one).join(lines))
+
+
+def _called_in_imageio(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    for call, method in code.methods(error[1]):
+        if not call.keywords:
+            yield code.replacing(method, f"imageio.v2.{error[1]}")
 
 
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
@@ -239,6 +258,28 @@ REWRITES = (
         Text("pass `allow_pickle=True`"),
         _pickled_array,
         Text("the file is then unpickled in full and can run any code, so it must be one that you trust"),
+    ),
+    *(
+        Rewrite(
+            "scipy",
+            error.format(name),
+            Text("take `{name}` from imageio, as SciPy advises", name=name),
+            find,
+            risk,
+            needs,
+        )
+        for name, risk in (
+            ("imread", ""),
+            ("imsave", Text("imageio does not stretch floats to the range of a byte")),
+        )
+        for error, find, needs in (
+            (r"cannot import name '({})' from 'scipy\.(?:misc|ndimage)'", _imported_from_imageio, ()),
+            (
+                r"scipy\.(?:misc|ndimage)\b.* has no attribute '?({})\b",
+                _called_in_imageio,
+                ("import imageio.v2",),
+            ),
+        )
     ),
     Rewrite(
         "tensorflow",

@@ -58,9 +58,10 @@ class Statement:
     def text(self, node: Located) -> str:
         return self._text[slice(*self.span(node))]
 
-    def indent(self, node: Located) -> str:
-        """All that stands before it on its line."""
-        return self._text[self._starts[node.lineno - 1] : self.span(node)[0]]
+    def between(self, node: ast.stmt) -> str:
+        """What separates two statements that take its place."""
+        before = self._text[self._starts[node.lineno - 1] : self.span(node)[0]]
+        return "; " if before.strip() else f"\n{before}"
 
     def atom(self, node: ast.expr) -> str:
         """Its text, fit to have a method called on it."""
