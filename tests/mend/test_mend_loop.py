@@ -386,3 +386,10 @@ def test_a_file_that_a_loaders_worker_lacks_is_data(cli, place):
         }
     )
     assert place.mend(cli)[1]["needs"]["paths"] == ["kitti/0.txt"]
+
+
+def test_a_failure_in_the_code_is_cured_in_its_config(cli, place):
+    place.borrow_packages()
+    shutil.copytree(EXAMPLE.with_name("chunk-sizes"), place.repo, dirs_exist_ok=True)
+    status, found, _ = place.mend(cli, "--unsafe")
+    assert (status, found["files"]) == (0, ["config.json"])

@@ -56,6 +56,12 @@ CASES = [
     ("import io\nnp.save(f := io.BytesIO(), np.array([{}]))\nf.seek(0)\nr = np.load(f).tolist()", None, [{}]),
     ("r = list(range((3 + 2) / 2))", None, [0, 1]),
     ("if 0:\n    import tensorflow as tf\nr = 1", "module 'tensorflow' has no attribute 'Session'", 1),
+    ("import yaml as y\nr = dict(y.load('a: !!python/tuple [1]'))", None, {"a": (1,)}),
+    (
+        "class m: __version__ = '2.8.0+cu128'\nr = [int(one) for one in m.__version__.split('.')]",
+        None,
+        [2, 8, 0],
+    ),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from torchmend.causes.installation import dependency_too_new, removed_torch_api
 from torchmend.commands.drafting import Drafting
 from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench
@@ -20,6 +21,7 @@ from torchmend.report.words import placed
 
 _NEAR = 3  # lines between the start of a statement and the name in it that is at fault
 _MOST_GUESSES = 4
+_OF_NAMES = (removed_torch_api.CAUSE.id, dependency_too_new.CAUSE.id)
 
 
 def _with(state: State, edits: Sequence[Edit]) -> State:
@@ -53,13 +55,11 @@ class Editing:
         return [one for one in self.changes if one in chosen or (one.what in kinds and not one.risk)]
 
     def of_finding(self, finding: Finding) -> list[Change]:
+        """Those at its places. A cause that is not about lost names may also have them elsewhere."""
         own = [one for one in self.changes if one.cause == finding.cause]
         places = {finding.location, *finding.related}
-        is_for_fix = any(isinstance(step.remedy, EditSource) for step in finding.help)
-        is_of_names = any(one.spot.location in places for one in self._stage.source.mentions)
-        return self._like(
-            [one for one in own if one.location in places] or (own if is_for_fix and not is_of_names else [])
-        )
+        elsewhere = [] if finding.cause in _OF_NAMES else own
+        return self._like([one for one in own if one.location in places] or elsewhere)
 
     def of_failure(self, findings: Sequence[Finding]) -> list[Change]:
         """Those at the innermost line of the traceback that has any, or else those of its cause."""

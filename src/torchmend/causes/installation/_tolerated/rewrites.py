@@ -166,6 +166,18 @@ def _called_in_imageio(code: Statement, error: re.Match[str]) -> Iterator[Splice
             yield code.replacing(method, f"imageio.v2.{error[1]}")
 
 
+def _yaml_loader(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for call, method in code.methods("load", "load_all"):
+        if len(call.args) + len(call.keywords) == 1:
+            yield code.appending(call, f"Loader={code.text(method.value)}.FullLoader")
+
+
+def _tagged_version(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for one in code.all(ast.Attribute):
+        if one.attr == "__version__":
+            yield code.renaming(one, '__version__.split("+")[0]')
+
+
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.BinOp):
         if isinstance(one.op, ast.Div):
@@ -280,6 +292,18 @@ REWRITES = (
                 ("import imageio.v2",),
             ),
         )
+    ),
+    Rewrite(
+        "torch",
+        r"(?:invalid literal for int\(\) with base 10|could not convert string to float): '[\d.]+\+\w+'",
+        Text("leave the build's tag, such as `+cu130`, out of the version"),
+        _tagged_version,
+    ),
+    Rewrite(
+        "pyyaml",
+        r"load(?:_all)?\(\) missing 1 required positional argument: 'Loader'",
+        Text("pass `FullLoader`, which was the default of PyYAML 5"),
+        _yaml_loader,
     ),
     Rewrite(
         "tensorflow",
