@@ -62,6 +62,7 @@ CASES = [
         None,
         [2, 8, 0],
     ),
+    ("r = '80000'\npass", "ValueError: port must have value from 0 to 65535 but was 80000.", "14464"),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

@@ -57,6 +57,10 @@ class Stop(NamedTuple):
     places: tuple[tuple[str, str, int], ...]  # the project's own frames: file, function, line before any edit
     steps: int
 
+    @property
+    def is_importing(self) -> bool:
+        return all(function == "<module>" for _, function, _ in self.places)
+
 
 class Lacking(NamedTuple):
     """A data set or a checkpoint that only the user has."""

@@ -35,6 +35,13 @@ def move(old: Stop | None, new: Stop | None) -> Move:
     for before, after in zip(old.places, new.places, strict=False):
         if before != after:
             if before[:2] != after[:2]:
-                return Move.ASIDE
+                break
             return Move.ON if after > before else Move.BACK
+    if (
+        old.places
+        and new.places
+        and old.places[0][:2] != new.places[0][:2]
+        and old.is_importing != new.is_importing
+    ):  # Another process's stack has nothing in common with this one.
+        return Move.ON if old.is_importing else Move.BACK
     return Move.ASIDE

@@ -15,7 +15,7 @@ from torchmend.knowledge.import_names import all_suppliers, normalised, supplier
 from torchmend.knowledge.libraries import all_changes
 from torchmend.model.mend import RefusedError, State
 from torchmend.model.plan import PlanOptions
-from torchmend.model.remedies import Install, Words
+from torchmend.model.remedies import Install, Words, option_words
 from torchmend.model.text import Text, some
 from torchmend.planning.commands import from_mirror
 from torchmend.remedies import installer
@@ -138,5 +138,9 @@ class Installs:
         words = [word for word in install.packages if word not in is_held] or install.packages
         text = Text("install `{packages}`", packages=" ".join(words))
         return Attempt(
-            cause, install, text, install.steps, lambda: self.carry_out(install, is_vouched=is_vouched)
+            cause,
+            install,
+            text,
+            (*words, *option_words(install.steps[0])),
+            lambda: self.carry_out(install, is_vouched=is_vouched),
         )

@@ -169,7 +169,9 @@ class Loop:
             if moved is Move.BACK:
                 return _sooner(after)
             now = self.bench.layered.installed()
-            has_moved = any(now[name].version != version for name, version in versions.items())
+            has_moved = isinstance(attempt.remedy, Install) and any(
+                now[name].version != version for name, version in versions.items()
+            )
             if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_past_the_code(after):
                 return after
             further = self._advance(after, (*seen, trial)) if len(seen) < _MOST_ASIDE else None

@@ -178,6 +178,12 @@ def _tagged_version(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
             yield code.renaming(one, '__version__.split("+")[0]')
 
 
+def _large_port(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    for one in ast.walk(code.tree):
+        if isinstance(one, ast.Constant) and str(one.value) == error[1]:
+            yield code.replacing(one, code.text(one).replace(error[1], str(int(error[1]) % 65536)))
+
+
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.BinOp):
         if isinstance(one.op, ast.Div):
@@ -298,6 +304,13 @@ REWRITES = (
         r"(?:invalid literal for int\(\) with base 10|could not convert string to float): '[\d.]+\+\w+'",
         Text("leave the build's tag, such as `+cu130`, out of the version"),
         _tagged_version,
+    ),
+    Rewrite(
+        "torch",
+        r"port must have value from 0 to 65535 but was (\d+)",
+        Text("use the port to which older releases of torch cut this number"),
+        _large_port,
+        is_far=True,
     ),
     Rewrite(
         "pyyaml",
