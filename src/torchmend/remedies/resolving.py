@@ -87,6 +87,22 @@ class Resolver:
         found = packages_in(sorted(folder.glob("lib/*/site-packages")))
         return {name: Staged(one.version, str(one.info)) for name, one in found.items()}
 
+    def stage_own(self, name: str, path: str, content: bytes) -> dict[str, Staged]:
+        """One file as a distribution, which an installer can list and remove like any other."""
+        self._store.mkdir(parents=True, exist_ok=True)
+        site = Path(tempfile.mkdtemp(dir=self._store), "lib/python3/site-packages")
+        info = f"{name.replace('-', '_')}-1.dist-info"
+        files = {
+            path: content,
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n".encode(),
+        }
+        files[f"{info}/RECORD"] = "".join(f"{one},,\n" for one in (*files, f"{info}/RECORD")).encode()
+        for one, data in files.items():
+            (site / one).parent.mkdir(parents=True, exist_ok=True)
+            (site / one).write_bytes(data)
+        Package(site / info).credit(site)  # Its name must never be asked of an index.
+        return {name: Staged("1", str(site / info))}
+
     def newest(self, name: str, below: str = "", *options: str) -> str | None:
         """The latest release that the user's index has for this Python."""
         (self._runner.folder / "one.in").write_text(name + (below and f"<{below}"), encoding="utf-8")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchmend.causes import catalogue
 from torchmend.commands.mend.bench import Bench
+from torchmend.commands.mend.light_mmcv import ABSENT_OPERATORS
 from torchmend.commands.mend.loop import Loop
 from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.machine.privacy import private_names
@@ -93,6 +94,8 @@ def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:
         yield Text("this torch is built for the CPU; for the real run, `torchmend plan` names its CUDA build")
     if not trial.stop and not trial.job.of["card-used"]:
         yield Text("the command put no tensor on a GPU")
+    if ABSENT_OPERATORS in bench.layered.installed():
+        yield Text("mmcv has no compiled operators; the rehearsed steps called none, but validation may")
     if skipped := [event.values["module"] for event in trial.job.of["build-skipped"]]:
         yield Text(
             "`{names}` is compiled when the real run starts, which was not tried",

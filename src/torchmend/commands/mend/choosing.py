@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from torchmend.causes import catalogue
-from torchmend.commands.mend import searching, starting
+from torchmend.commands.mend import light_mmcv, searching, starting
 from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.editing import Editing, portable
@@ -19,6 +19,7 @@ from torchmend.model.findings import UNEXPLAINED, Finding, Help
 from torchmend.model.plan import Plan, PlanOptions, Project
 from torchmend.model.remedies import EditSource, Install, Setting, pip_install
 from torchmend.model.text import Text
+from torchmend.planning.planner import plan_for
 from torchmend.planning.whole import Whole
 from torchmend.report.words import placed
 
@@ -48,6 +49,12 @@ class Choosing:
         )
         if isinstance(plan, Plan):
             yield self._installs.attempt(cause, Install(plan.installs), is_vouched=True)
+
+    def _mmcv(self) -> str:
+        plan = plan_for(
+            self._bench.machine.facts, self._project, replace(self._options, interpreter="python")
+        )
+        return (plan.mmcv or "").partition("==")[2] if isinstance(plan, Plan) else ""
 
     def has_a_pin(self, finding: Finding) -> bool:
         return any(
@@ -148,6 +155,7 @@ class Choosing:
             return
         installs, cause = self._installs, findings[0].cause
         yield from self._settings(findings)
+        yield from light_mmcv.attempts(self._bench, installs, findings[0], self._mmcv)
         editing = Editing(self._bench, trial)
         changes, guesses = editing.of_failure(findings), editing.guesses()
         groups = [[one for one in changes if not one.risk], *guesses, [one for one in changes if one.risk]]

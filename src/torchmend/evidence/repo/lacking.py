@@ -113,7 +113,11 @@ def _hints(paths: Sequence[str], texts: Texts) -> Iterator[tuple[Location, str]]
         if 0 < len(line.strip()) < 600
     ]
     own = {part.lower() for part in texts.tree.root.parts}
-    parts = (part.lower() for path in paths for part in reversed(PurePosixPath(path).parts[-4:]))
+    parts = (
+        part.lower()
+        for path in paths
+        for part in reversed(PurePosixPath(path).parts[-1 if "://" in path else -4 :])
+    )
     for word in (one for one in parts if len(one) > 2 and one not in _COMMON | own):
         yield from [one for one in lines if word in one[1].lower()][:3]
     about = [one for one in lines if _ABOUT_DATA.search(one[1])]
