@@ -14,6 +14,18 @@ from torchmend.model.source import Source
 torch = pytest.importorskip("torch")
 np = pytest.importorskip("numpy")
 
+OWN_TRANSFORMS = """
+class torchvision:
+    transforms = None
+    def __getitem__(self, index):
+        return self.transforms(index) if self.transforms else index
+class Ours(torchvision):
+    def __init__(self):
+        self.transforms = lambda boxes: boxes.copy()
+    def __getitem__(self, index):
+        found = super().__getitem__(index)
+        return self.transforms([found])
+r = Ours()[2]"""
 # Each script leaves its result in `r`. A virtual GPU's errors are given in words, as the CPU has none such.
 CASES = [
     (
@@ -63,6 +75,7 @@ CASES = [
         [2, 8, 0],
     ),
     ("r = '80000'\npass", "ValueError: port must have value from 0 to 65535 but was 80000.", "14464"),
+    (OWN_TRANSFORMS, None, [2]),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]
@@ -75,13 +88,13 @@ def run(text):
 
 
 def guesses(text, said):
-    line = text.count("\n") + 1 - ("resize_" in text)
+    lines = [text.count("\n") + 1 - ("resize_" in text)]
     if said is None:
         with pytest.raises(Exception) as raised:
             run(text)
-        line = next(one.lineno for one in traceback.extract_tb(raised.tb) if one.filename == "train.py")
+        lines = [one.lineno for one in traceback.extract_tb(raised.tb) if one.filename == "train.py"]
         said = f"{raised.typename}: {raised.value}"
-    failure = Failure(said, (Location("train.py", line),))
+    failure = Failure(said, tuple(Location("train.py", line) for line in reversed(lines)))
     return list(
         changes.run(
             Situation(facts=Facts(), source=Source(), findings=(), failure=failure, text=lambda _: text)

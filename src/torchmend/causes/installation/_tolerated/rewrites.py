@@ -184,6 +184,17 @@ def _large_port(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
             yield code.replacing(one, code.text(one).replace(error[1], str(int(error[1]) % 65536)))
 
 
+def _own_transforms(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """The failure came from below `super().__getitem__`, in a data set that applies its transforms itself."""
+    is_inherited = any(
+        code.text(method.value).startswith("super(") for _, method in code.methods("__getitem__")
+    )
+    if is_inherited and code.owner and "torchvision" in ast.unparse(code.tree):
+        text = code.text(code.owner)
+        if "self.transforms(" in text and re.search(r"self\.transforms *=(?!=)", text):
+            yield code.replacing(code.owner, re.sub(r"\bself\.transforms\b", "self._transforms", text))
+
+
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.BinOp):
         if isinstance(one.op, ast.Div):
@@ -310,6 +321,13 @@ REWRITES = (
         r"port must have value from 0 to 65535 but was (\d+)",
         Text("use the port to which older releases of torch cut this number"),
         _large_port,
+        is_far=True,
+    ),
+    Rewrite(
+        "torch",
+        r"^(?:Attribute|Type)Error",
+        Text("rename the data set's `transforms`, which torchvision's own class applies too since 0.3"),
+        _own_transforms,
         is_far=True,
     ),
     Rewrite(

@@ -32,6 +32,7 @@ class Statement:
         own = [one for one in around if one is around[-1] or one.lineno == line]
         parts = (part for one in own for part in ast.iter_child_nodes(one) if not isinstance(part, ast.stmt))
         self._nodes = [*own[-1:], *(one for part in parts for one in ast.walk(part))]
+        self.owner = next((one for one in reversed(around) if isinstance(one, ast.ClassDef)), None)
         self._scope = next((one for one in reversed(around) if isinstance(one, ast.FunctionDef)), None)
 
     def later(self) -> str:
