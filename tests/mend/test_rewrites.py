@@ -4,8 +4,7 @@ import traceback
 
 import pytest
 
-from torchmend.causes.installation._tolerated.fix import changes
-from torchmend.causes.installation._tolerated.rewrites import REWRITES
+from torchmend.causes.installation._tolerated.fix import REWRITES, changes
 from torchmend.model.edits import Failure, Situation
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Location
@@ -42,7 +41,7 @@ CASES = [
     ),
     (
         "x, i = torch.arange(3), torch.tensor([2])\nr = x[i - 1].tolist()",
-        "indices should be either on cpu or on the same device",
+        "indices should be either on cpu or on the same device as the indexed tensor (cpu)",
         [1],
     ),
     ("loss = torch.tensor(2.0)\nif loss.data[0] > 1:\n    r = [5][0]", None, 5),

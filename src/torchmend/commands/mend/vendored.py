@@ -29,9 +29,10 @@ def _extended(text: str) -> str:
 
 def completions(bench: Bench, installs: Installs, finding: Finding) -> Iterator[Attempt]:
     """Lets the copy take from the installed library the modules that it does not have itself."""
-    place = finding.location
-    for folder in PurePosixPath(place.path).parents[:-1] if place and "extension" in finding.details else ():
-        supplier, path = supplier_of(folder.name), str(folder / "__init__.py")
+    place, module = finding.location, finding.details.get("extension", "")
+    for folder in PurePosixPath(place.path).parents[:-1] if place and module else ():
+        is_its_own = "." not in module or module.startswith(f"{folder.name}.")
+        supplier, path = supplier_of(folder.name) if is_its_own else None, str(folder / "__init__.py")
         if (
             not supplier
             or supplier.origin

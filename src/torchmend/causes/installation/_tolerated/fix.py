@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from torchmend.causes.cause import rule
 from torchmend.causes.installation import dependency_too_new, removed_torch_api
-from torchmend.causes.installation._tolerated.rewrites import REWRITES, Rewrite
+from torchmend.causes.installation._tolerated import of_others, of_torch
+from torchmend.causes.installation._tolerated.rewrite import Rewrite
 from torchmend.causes.installation._tolerated.statement import Statement
 from torchmend.model.edits import Change, Situation
 from torchmend.model.findings import Location
+
+REWRITES = (*of_torch.REWRITES, *of_others.REWRITES)
 
 
 def _guesses(rewrite: Rewrite, error: re.Match[str], place: Location, text: str) -> Iterator[Change]:

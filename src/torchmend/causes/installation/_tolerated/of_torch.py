@@ -1,46 +1,26 @@
-"""For each error, the rewrites of the failing statement that give what the older release did.
-
-A rewrite is a guess at which part of the statement failed. Each is tried alone, and a rehearsal judges it.
-"""
+"""The rewrites for what an older torch or torchvision let pass."""
 
 import ast
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
+from torchmend.causes.installation._tolerated.rewrite import Finder, Rewrite, is_plain
 from torchmend.causes.installation._tolerated.statement import Statement, name_of
 from torchmend.model.source import Splice
 from torchmend.model.text import Text
 
-_Finder = Callable[[Statement, re.Match[str]], Iterator[Splice]]
 _WRITE = r"(?:\.data)?(?:\.\w+_\(|\[[^\n=]*\] *[-+*/|&]?=(?!=)| *[-+*/|&]=)"
-_OF_PYTHON_2 = {"xrange": "range", "unicode": "str", "basestring": "str", "long": "int", "raw_input": "input"}
 _DEFAULT_GENERATOR = (
     "torch.Generator(device=torch.empty(0).device).manual_seed(int(torch.randint(2**62, ())))"
 )
 
 
-class Rewrite(NamedTuple):
-    package: str
-    error: str  # a regular expression
-    what: Text
-    find: _Finder
-    risk: str = ""
-    needs: tuple[str, ...] = ()
-    is_far: bool = False  # The fault may lie in any file of the traceback.
-
-
-def _is_plain(node: ast.expr) -> bool:
-    """Whether evaluating it twice does no harm."""
-    return not any(isinstance(one, ast.Call | ast.NamedExpr) for one in ast.walk(node))
-
-
 def _flat_mask(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
     mask, tensor = (math.prod(map(int, re.findall(r"\d+", one))) for one in error.groups())
     for one in code.all(ast.Subscript) if mask == tensor else ():
-        if isinstance(one.slice, ast.Name | ast.Compare | ast.Attribute) and _is_plain(one.value):
+        if isinstance(one.slice, ast.Name | ast.Compare | ast.Attribute) and is_plain(one.value):
             yield code.replacing(one.slice, f"{code.atom(one.slice)}.reshape({code.atom(one.value)}.shape)")
 
 
@@ -56,7 +36,7 @@ def _view(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
         yield code.renaming(method, method.attr.replace("view", "reshape"))
 
 
-def _to_numpy(first: str) -> _Finder:
+def _to_numpy(first: str) -> Finder:
     def find(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
         for _call, method in code.methods("numpy"):
             yield code.renaming(method, f"{first}.numpy")
@@ -64,11 +44,12 @@ def _to_numpy(first: str) -> _Finder:
     return find
 
 
-def _index(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for one in code.all(ast.Subscript):
+def _index(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    for one in (one for one in code.all(ast.Subscript) if error[1] == "cpu" or is_plain(one.value)):
+        move = "cpu()" if error[1] == "cpu" else f"to({code.atom(one.value)}.device)"
         for index in one.slice.elts if isinstance(one.slice, ast.Tuple) else [one.slice]:
-            if not isinstance(index, ast.Slice | ast.Constant) and _is_plain(one.value):
-                yield code.replacing(index, f"{code.atom(index)}.to({code.atom(one.value)}.device)")
+            if not isinstance(index, ast.Slice | ast.Constant):
+                yield code.replacing(index, f"{code.atom(index)}.{move}")
 
 
 def _first_element(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
@@ -121,57 +102,6 @@ def _loader_generator(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
             yield code.appending(call, f"generator={_DEFAULT_GENERATOR}")
 
 
-def _ragged(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for call in code.all(ast.Call):
-        if len(call.args) != 1 or call.keywords:
-            continue
-        if name_of(call) in ("array", "asarray"):
-            yield code.appending(call, "dtype=object")
-        elif name_of(call) == "choice" and _is_plain(items := call.args[0]):
-            yield code.replacing(call, f"{code.atom(items)}[{code.text(call.func)}(len({code.text(items)}))]")
-
-
-def _pickled_array(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for call in code.all(ast.Call):
-        if name_of(call) == "load" and call.args and all(one.arg != "allow_pickle" for one in call.keywords):
-            yield code.appending(call, "allow_pickle=True")
-
-
-def _first_tensorflow(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for one in ast.walk(code.tree):
-        if isinstance(one, ast.Import) and [each.name for each in one.names] == ["tensorflow"]:
-            name, between = one.names[0].asname or "tensorflow", code.between(one)
-            yield code.replacing(
-                one, f"import tensorflow.compat.v1 as {name}{between}{name}.disable_v2_behavior()"
-            )
-
-
-def _imported_from_imageio(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
-    """imageio has other names for the options, so a call with any is left."""
-    calls = (one for one in ast.walk(code.tree) if isinstance(one, ast.Call) and name_of(one) == error[1])
-    for one in () if any(call.keywords for call in calls) else code.all(ast.ImportFrom):
-        names = [(each.name, ast.unparse(each)) for each in one.names]
-        lines = [
-            f"from {one.module} import {', '.join(rest)}"
-            for rest in [[text for name, text in names if name != error[1]]]
-            if rest
-        ]
-        lines += [f"from imageio.v2 import {text}" for name, text in names if name == error[1]]
-        yield code.replacing(one, code.between(one).join(lines))
-
-
-def _called_in_imageio(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
-    for call, method in code.methods(error[1]):
-        if not call.keywords:
-            yield code.replacing(method, f"imageio.v2.{error[1]}")
-
-
-def _yaml_loader(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for call, method in code.methods("load", "load_all"):
-        if len(call.args) + len(call.keywords) == 1:
-            yield code.appending(call, f"Loader={code.text(method.value)}.FullLoader")
-
-
 def _tagged_version(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.Attribute):
         if one.attr == "__version__":
@@ -193,25 +123,6 @@ def _own_transforms(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
         text = code.text(code.owner)
         if "self.transforms(" in text and re.search(r"self\.transforms *=(?!=)", text):
             yield code.replacing(code.owner, re.sub(r"\bself\.transforms\b", "self._transforms", text))
-
-
-def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
-    for one in code.all(ast.BinOp):
-        if isinstance(one.op, ast.Div):
-            start, end = code.span(one.left)[1], code.span(one.right)[0]
-            between = code.text(one)[start - code.span(one)[0] : end - code.span(one)[0]]
-            yield Splice(start, end, between.replace("/", "//", 1))
-
-
-def _old_builtin(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
-    for one in code.all(ast.Name):
-        if one.id == error[1]:
-            yield code.replacing(one, _OF_PYTHON_2[one.id])
-
-
-def _old_method(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
-    for _call, method in code.methods(f"iter{error[1]}"):
-        yield code.renaming(method, error[1])
 
 
 REWRITES = (
@@ -236,7 +147,7 @@ REWRITES = (
     ),
     Rewrite(
         "torch",
-        "indices should be either on cpu or on the same device",
+        r"indices should be either on cpu or on the same device as the indexed tensor \((\w+)",
         Text("move the index to the tensor's device, as torch did itself before 1.13"),
         _index,
     ),
@@ -276,41 +187,6 @@ REWRITES = (
         is_far=True,
     ),
     Rewrite(
-        "numpy",
-        "The requested array has an inhomogeneous shape",
-        Text("keep the items of unequal size as objects, as NumPy did itself before 1.24"),
-        _ragged,
-    ),
-    Rewrite(
-        "numpy",
-        "when allow_pickle=False",
-        Text("pass `allow_pickle=True`"),
-        _pickled_array,
-        Text("the file is then unpickled in full and can run any code, so it must be one that you trust"),
-    ),
-    *(
-        Rewrite(
-            "scipy",
-            error.format(name),
-            Text("take `{name}` from imageio, as SciPy advises", name=name),
-            find,
-            risk,
-            needs,
-        )
-        for name, risk in (
-            ("imread", ""),
-            ("imsave", Text("imageio does not stretch floats to the range of a byte")),
-        )
-        for error, find, needs in (
-            (r"cannot import name '({})' from 'scipy\.(?:misc|ndimage)'", _imported_from_imageio, ()),
-            (
-                r"scipy\.(?:misc|ndimage)\b.* has no attribute '?({})\b",
-                _called_in_imageio,
-                ("import imageio.v2",),
-            ),
-        )
-    ),
-    Rewrite(
         "torch",
         r"(?:invalid literal for int\(\) with base 10|could not convert string to float): '[\d.]+\+\w+'",
         Text("leave the build's tag, such as `+cu130`, out of the version"),
@@ -329,37 +205,5 @@ REWRITES = (
         Text("rename the data set's `transforms`, which torchvision's own class applies too since 0.3"),
         _own_transforms,
         is_far=True,
-    ),
-    Rewrite(
-        "pyyaml",
-        r"load(?:_all)?\(\) missing 1 required positional argument: 'Loader'",
-        Text("pass `FullLoader`, which was the default of PyYAML 5"),
-        _yaml_loader,
-    ),
-    Rewrite(
-        "tensorflow",
-        r"module '(?:tensorflow|tensorboard\.summary\._tf)[\w.]*' has no attribute",
-        Text("import the interface of TensorFlow 1, which TensorFlow 2 keeps as `compat.v1`"),
-        _first_tensorflow,
-    ),
-    Rewrite(
-        "python",
-        r"'float' object cannot be interpreted as an integer|indices must be integers|"
-        r"must be (?:tuple of )?ints?, (?:but found|not) .*float",
-        Text("replace `/` with `//`, as it divided whole numbers in Python 2"),
-        _true_division,
-        Text("a quotient that was meant to have a fraction loses it"),
-    ),
-    Rewrite(
-        "python",
-        rf"NameError: name '({'|'.join(_OF_PYTHON_2)})' is not defined",
-        Text("replace a name of Python 2 with its successor"),
-        _old_builtin,
-    ),
-    Rewrite(
-        "python",
-        r"object has no attribute 'iter(items|keys|values)'",
-        Text("replace a name of Python 2 with its successor"),
-        _old_method,
     ),
 )
