@@ -393,3 +393,13 @@ def test_a_failure_in_the_code_is_cured_in_its_config(cli, place):
     shutil.copytree(EXAMPLE.with_name("chunk-sizes"), place.repo, dirs_exist_ok=True)
     status, found, _ = place.mend(cli, "--unsafe")
     assert (status, found["files"]) == (0, ["config.json"])
+
+
+def test_an_optional_package_is_installed_once_the_project_asks_for_it(cli, place):
+    place.index.wheel("einops", "1.0")
+    place.write(
+        {
+            "train.py": "try:\n    import einops\nexcept ImportError:\n    einops = None\nassert einops, 'einops is not installed'"
+        }
+    )
+    assert tried(place.mend(cli)[1]) == [("einops", True)]

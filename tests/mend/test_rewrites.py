@@ -75,6 +75,7 @@ CASES = [
     ),
     ("r = '80000'\npass", "ValueError: port must have value from 0 to 65535 but was 80000.", "14464"),
     (OWN_TRANSFORMS, None, [2]),
+    ("from math import *\nr = os.path.basename('a/b')", None, "b"),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

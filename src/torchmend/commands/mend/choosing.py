@@ -1,11 +1,13 @@
 """The remedies for one obstacle, in the order of how much they change."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from torchmend.causes import catalogue
+from torchmend.causes.installation import package_missing
 from torchmend.commands.mend import light_mmcv, searching, starting
 from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench
@@ -13,7 +15,7 @@ from torchmend.commands.mend.editing import Editing, portable
 from torchmend.commands.mend.installs import Installs
 from torchmend.commands.mend.trial import Trial
 from torchmend.knowledge.cuda.builds import FAMILY
-from torchmend.knowledge.import_names import normalised, supplier_named
+from torchmend.knowledge.import_names import normalised, supplier_named, supplier_of
 from torchmend.model.edits import Change
 from torchmend.model.findings import UNEXPLAINED, Finding, Help
 from torchmend.model.plan import Plan, PlanOptions, Project
@@ -26,6 +28,7 @@ from torchmend.report.words import placed
 _NUMPY = (
     "numpy"  # Compiled packages are built against it, so another release is a larger change than an edit.
 )
+_ASKS = re.compile(r"(?i)install|not available|is required|requires|NameError")
 _OF_BUILDS = {"TORCH_CUDA_ARCH_LIST", "FORCE_CUDA", "CC", "CXX"}
 
 
@@ -109,11 +112,22 @@ class Choosing:
 
     def _offered(self, findings: Sequence[Finding]) -> Iterator[tuple[str, Install]]:
         for finding in findings:
-            if finding.cause == "package-missing" and "missing_module" in finding.details:
+            if finding.cause == package_missing.CAUSE.id and "missing_module" in finding.details:
                 yield from ((finding.cause, one) for one in self._declared(finding))
             for step in finding.help:
                 if isinstance(step.remedy, Install) and self._installs.is_in_place(step.remedy):
                     yield finding.cause, step.remedy
+
+    def _asked_for(self, trial: Trial) -> Iterator[tuple[str, Install]]:
+        """A package whose import the project lets fail, and that its error then names."""
+        installed = self._bench.layered.installed()
+        words = set(re.findall(r"\w+", trial.said.lower())) if _ASKS.search(trial.said) else set()
+        for name in self._bench.stage.source.usage().imports:
+            supplier = supplier_of(name) if name.lower() in words else None
+            if supplier and not (
+                supplier.origin or supplier.is_tied or installed.keys() & {*supplier.distributions}
+            ):
+                yield package_missing.CAUSE.id, pip_install(supplier.distribution)
 
     def _unsafe(self, editing: Editing, changes: Sequence[Change]) -> Iterator[Attempt]:
         if self._bench.request.unsafe:
@@ -160,7 +174,7 @@ class Choosing:
         changes, guesses = editing.of_failure(findings), editing.guesses()
         groups = [[one for one in changes if not one.risk], *guesses, [one for one in changes if one.risk]]
         safe, risky = ([one for one in groups if one and bool(one[0].risk) is kind] for kind in (False, True))
-        offered = list(dict.fromkeys(self._offered(findings)))
+        offered = list(dict.fromkeys((*self._offered(findings), *(self._asked_for(trial) if trial else ()))))
         torches = [one for one in offered if installs.replaces(one[1], "torch")]
         others = [one for one in offered if one not in torches]
         for own, install in others:

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from torchmend.causes.installation._tolerated.rewrite import Rewrite, is_plain
 from torchmend.causes.installation._tolerated.statement import Statement, name_of
+from torchmend.knowledge.import_names import is_standard
 from torchmend.model.source import Splice
 from torchmend.model.text import Text
 
+_USUAL_IMPORTS = {"np": "import numpy as np", "torch": "import torch", "cv2": "import cv2"}
 _OF_PYTHON_2 = {"xrange": "range", "unicode": "str", "basestring": "str", "long": "int", "raw_input": "input"}
 
 
@@ -61,6 +63,15 @@ def _yaml_loader(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for call, method in code.methods("load", "load_all"):
         if len(call.args) + len(call.keywords) == 1:
             yield code.appending(call, f"Loader={code.text(method.value)}.FullLoader")
+
+
+def _leaked_module(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    """`import *` had brought in a module that the other one happened to import."""
+    line = _USUAL_IMPORTS.get(error[1]) or f"import {error[1]}" * is_standard(error[1], None)
+    starred = [one for one in code.tree.body if isinstance(one, ast.ImportFrom) and one.names[0].name == "*"]
+    is_a_module = any(code.text(one.value) == error[1] for one in code.all(ast.Attribute))
+    for one in starred[:1] if line and is_a_module else ():
+        yield code.replacing(one, f"{line}{code.between(one)}{code.text(one)}")
 
 
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
@@ -117,6 +128,12 @@ REWRITES = (
                 ("import imageio.v2",),
             ),
         )
+    ),
+    Rewrite(
+        "python",
+        r"NameError: name '(\w+)' is not defined",
+        Text("import the module that `import *` no longer brings along"),
+        _leaked_module,
     ),
     Rewrite(
         "pyyaml",
