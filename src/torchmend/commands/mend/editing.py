@@ -120,7 +120,7 @@ class Editing:
         what = (
             kinds[0]
             if len(kinds) == 1
-            else Text("{first}, and {count} more edits", first=kinds[0], count=len(kinds) - 1)
+            else Text("{first}; further edits: {count}", first=kinds[0], count=len(kinds) - 1)
         )
         places = self.places(changes)
 

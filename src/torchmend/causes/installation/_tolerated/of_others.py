@@ -132,7 +132,7 @@ REWRITES = (
     Rewrite(
         "python",
         r"NameError: name '(\w+)' is not defined",
-        Text("import the module that `import *` no longer brings along"),
+        Text("import the module, which `import *` does not bring along"),
         _leaked_module,
     ),
     Rewrite(
