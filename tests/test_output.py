@@ -36,7 +36,7 @@ def test_the_example(cli, snapshot, monkeypatch, options):
 @pytest.mark.parametrize(("name", "language"), [("README.md", "en"), ("README.zh.md", "zh")])
 def test_the_readme_shows_the_real_output(cli, monkeypatch, name, language):
     monkeypatch.chdir(ROOT)
-    shown = (ROOT / name).read_text(encoding="utf-8").split("```text\n")[1].split("```")[0]
+    shown = (ROOT / name).read_text(encoding="utf-8").split("```text\n")[-1].split("```")[0]
     assert set(shown.splitlines()) - {"  ..."} <= set(
         cli("explain", "examples/train.log", "--lang", language)[1].splitlines()
     )

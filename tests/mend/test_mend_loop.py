@@ -32,6 +32,10 @@ def test_the_example_is_mended_in_a_scratch_layer_then_applied_and_undone(cli, p
     )
     assert any(one.startswith("torch==") for one in found["requirements"])
     assert "scratch" not in printed
+    shown = (EXAMPLE.parents[1] / "README.md").read_text("utf-8").split("```text\n")[1].split("```")[0]
+    assert [
+        line for line in shown.splitlines() if "trying" not in line and line.rstrip(" .") not in printed
+    ] == []
     assert "--apply -- python train.py" in printed
 
     status, again, _ = place.mend(cli, "--apply")
@@ -403,3 +407,15 @@ def test_an_optional_package_is_installed_once_the_project_asks_for_it(cli, plac
         }
     )
     assert tried(place.mend(cli)[1]) == [("einops", True)]
+
+
+def test_a_function_that_the_project_defines_once_is_imported(cli, place):
+    place.write(
+        {
+            "train.py": "from tools.a import *\nhelp_me()",
+            "tools/a.py": "",
+            "tools/b.py": "def help_me(): pass",
+        }
+    )
+    status, found, _ = place.mend(cli)
+    assert (status, "+from tools.b import help_me" in found["diff"]) == (0, True)

@@ -250,5 +250,6 @@ class Source:
     declared: Callable[[], tuple[Declared, ...]] = tuple  # every package that the project names
     home_of: Callable[[str], Home | None] = lambda _: None  # finds a module by its dotted name
     defines: Callable[[str], bool] = lambda _: False  # a function, or a class that inherits no parameters
+    definers: Callable[[str], list[str]] = lambda _: []  # the files that define a function or a class
     silences: Silences = field(default_factory=Silences)
     notes: tuple[str, ...] = ()

@@ -33,3 +33,13 @@ def defines(texts: Texts, name: str) -> bool:
     own = re.escape(name)
     pattern = re.compile(rf"(?m)^(?:def {own}\(|class {own}(?:\((?:object|(?:\w+\.)*Module)?\))?:)")
     return any(name in file.text and pattern.search(file.text) for file in texts.of_kind("python").values())
+
+
+def definers(texts: Texts, name: str) -> list[str]:
+    """The files that define a function or a class of this name at their top level."""
+    pattern = re.compile(rf"(?m)^(?:def|class) {re.escape(name)}\b")
+    return [
+        str(path)
+        for path, file in texts.of_kind("python").items()
+        if name in file.text and pattern.search(file.text)
+    ]

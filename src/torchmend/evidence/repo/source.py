@@ -12,7 +12,7 @@ from torchmend.evidence.repo.dead_folders import DeadFolders
 from torchmend.evidence.repo.imports import Imports
 from torchmend.evidence.repo.mentions import read_mentions
 from torchmend.evidence.repo.mentions.reach import Surroundings
-from torchmend.evidence.repo.own_modules import defines, home_of
+from torchmend.evidence.repo.own_modules import definers, defines, home_of
 from torchmend.evidence.repo.placement import Placement
 from torchmend.evidence.repo.portable_modules import with_portable
 from torchmend.evidence.repo.silences import in_comments
@@ -63,6 +63,7 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
         strays=tuple(placement.strays(builds, unplaced, uses)),
         home_of=cache(partial(home_of, texts)),
         defines=cache(partial(defines, texts)),
+        definers=partial(definers, texts),
         calls=partial(call_sites, texts, around),
         usage=usage,
         compiled=compiled,
