@@ -76,6 +76,11 @@ CASES = [
     ("r = '80000'\npass", "ValueError: port must have value from 0 to 65535 but was 80000.", "14464"),
     (OWN_TRANSFORMS, None, [2]),
     ("from math import *\nr = os.path.basename('a/b')", None, "b"),
+    (
+        "minAreaRect = lambda _: ((0, 0), (2, 5), 60)\nr = minAreaRect(0)\nassert r[2] < 0, 'angle'",
+        None,
+        ((0, 0), (5, 2), -30),
+    ),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

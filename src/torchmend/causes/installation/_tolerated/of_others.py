@@ -74,6 +74,15 @@ def _leaked_module(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
         yield code.replacing(one, f"{line}{code.between(one)}{code.text(one)}")
 
 
+def _rectangle_angle(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """From 4.5.1 on the angle lies in (0, 90], and no longer in [-90, 0). Its sides are swapped to match."""
+    if re.search(r"(?i)theta|angle", " ".join(map(code.text, code.all(ast.Assert)))):
+        for call in (one for one in ast.walk(code.tree) if isinstance(one, ast.Call)):
+            if name_of(call) == "minAreaRect":
+                old = "(lambda at, size, t: (at, size[::-1], t - 90) if t > 0 else (at, size, t))"
+                yield code.replacing(call, f"{old}(*{code.text(call)})")
+
+
 def _true_division(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
     for one in code.all(ast.BinOp):
         if isinstance(one.op, ast.Div):
@@ -134,6 +143,13 @@ REWRITES = (
         r"NameError: name '(\w+)' is not defined",
         Text("import the module, which `import *` does not bring along"),
         _leaked_module,
+    ),
+    Rewrite(
+        "opencv-python",
+        r"^AssertionError",
+        Text("give the angle of `minAreaRect` as OpenCV did before 4.5.1"),
+        _rectangle_angle,
+        Text("code that was written for the newer angles would get its boxes turned"),
     ),
     Rewrite(
         "pyyaml",
