@@ -44,7 +44,7 @@ def test_help_has_examples_that_parse(cli, name):
         (["doctor"], "try `torchmend check`"),
         (["help"], "try `torchmend --help`"),
         ([__file__], "try `torchmend explain "),
-        (["\x1b[2Jxyzzy"], "the commands: explain, check"),
+        (["\x1b[2Jxyzzy"], "the commands: mend, explain, check"),
         (["explain", "--gpus", "T4"], "the nearest: --gpu"),
         (["explain", "--format", "xml"], "one of: text, json, markdown"),
         (["explain", "--gpu"], "'--gpu' requires an argument"),

@@ -279,7 +279,7 @@ def test_the_command_recovers_and_says_what_it_did(cli, tmp_path):
     assert in_child(killed_half_way) == -signal.SIGKILL
     assert "an apply was interrupted" in cli("fix", tmp_path, "--portable")[2]
     status, out, _ = cli("fix", tmp_path, "--undo", "--format", "json")
-    undone = {"files": ["portable_corner_pools.py"], "interrupted": True, "earlier": 0}
+    undone = {"files": ["portable_corner_pools.py"], "packages": [], "interrupted": True, "earlier": 0}
     assert (status, json.loads(out)["undone"], state(tmp_path)) == (0, undone, before)
 
     assert in_child(killed_half_way) == -signal.SIGKILL

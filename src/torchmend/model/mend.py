@@ -34,9 +34,7 @@ class State:
     packages: Mapping[str, Staged] = field(default_factory=dict)
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None takes one away
     pins: tuple[str, ...] = ()  # the requirements that have helped, which later installs must respect
-    built: Mapping[str, str] = field(
-        default_factory=dict
-    )  # each compiled module, with its GPUs' capabilities
+    built: tuple[str, ...] = ()  # the modules that were compiled from the sources as they stand
     cured: tuple[tuple[str, bytes], ...] = ()  # the file and the text of each line that had failed
     is_unsafe: bool = False
 

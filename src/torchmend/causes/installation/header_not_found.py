@@ -64,7 +64,7 @@ CAUSE = Cause(
         "the header's folder is not on the include path, or what supplies it is not installed; with ninja, "
         "torch compiles from the build folder, where a relative `-I` names nothing"
     ),
-    seen=("bindings.cpp:6:10: fatal error: ball_query.h: No such file or directory",),
+    seen=("ball_query_gpu.cu:6:10: fatal error: ball_query.h: No such file or directory",),
     fix=(
         Help(Text("if it is the project's own, make the include paths in `setup.py` absolute"), EditSource()),
         Help(Text("otherwise fetch the project's submodules, or install the library's development package")),

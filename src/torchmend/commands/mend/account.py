@@ -76,16 +76,16 @@ def _proved(bench: Bench, trial: Trial) -> Iterator[str]:
             "the command ran to its end on {cards}, which were virtual, and made no optimiser step",
             cards=cards,
         )
-    for targets in dict.fromkeys(bench.state.built.values()):
-        modules = some([name for name, own in bench.state.built.items() if own == targets], 6)
-        if targets:
+    code = {Path(one.path).name.partition(".")[0]: one.code.targets for one in bench.machine.extensions}
+    for module in bench.state.built:
+        if targets := code.get(module.rpartition(".")[2]):
             yield Text(
-                "`{names}` compiles and links for compute capability {targets}",
-                names=modules,
-                targets=targets,
+                "`{name}` compiles and links, with GPU code for {targets}",
+                name=module,
+                targets=", ".join(targets),
             )
         else:
-            yield Text("`{names}` compiles and links", names=modules)
+            yield Text("`{name}` compiles and links", name=module)
 
 
 def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:

@@ -104,7 +104,7 @@ class Editing:
         stale = {
             name for one in builds if not paths.isdisjoint((*one.files, one.script)) for name in one.modules
         }
-        built = {name: one for name, one in state.built.items() if name.rpartition(".")[2] not in stale}
+        built = tuple(name for name in state.built if name.rpartition(".")[2] not in stale)
         return replace(state, built=built, is_unsafe=state.is_unsafe or any(one.risk for one in first))
 
     def places(self, changes: Sequence[Change]) -> list[Location]:

@@ -200,5 +200,5 @@ class Extensions:
                 if one != before.get(name):
                     Package(Path(one.info)).credit(bench.request.root / recipe.rebuild.folder)
         files = {path: (bench.scratch.root / path).read_bytes() for path in built.files}
-        made = {**bench.state.built, **dict.fromkeys(recipe.modules, toolkit.arch_list if toolkit else "")}
+        made = tuple(dict.fromkeys((*bench.state.built, *recipe.modules)))
         return replace(bench.state, files={**bench.state.files, **files}, built=made)
