@@ -1,5 +1,6 @@
 """The whole loop, on small projects of the old kind, with real installs and real rehearsals."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -419,3 +420,54 @@ def test_a_function_that_the_project_defines_once_is_imported(cli, place):
     )
     status, found, _ = place.mend(cli)
     assert (status, "+from tools.b import help_me" in found["diff"]) == (0, True)
+
+
+def test_the_loop_works_where_the_sandbox_is_a_copy(place):
+    place.borrow_packages()
+    place.index.wheel("declared", "1.0")
+    script = "import declared\nxrange(1)\nopen('data/out.txt', 'w')" + TRAINING
+    place.write({"train.py": script, "requirements.txt": "declared", "data/out.txt": "mine"})
+    before, machine = place.both(), Path(__file__).parents[1] / "rehearse/programs/machine.py"
+    words = ["mend", "--gpu", "T4", "--python", place.env, "--format", "json", "--", "python", "train.py"]
+    done = subprocess.run(
+        [sys.executable, machine, "no-unshare", "--", sys.executable, "-m", "torchmend", *words],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert (report["rehearsal"]["sandbox"], report["rehearsal"]["steps"], place.both()) == ("copy", 3, before)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--gpu T4 python train.py", "after `--`"),
+        ("--gpu T4 --", "after `--`"),
+        ("--gpu T4 --python env --create new -- python train.py", "give one of them"),
+        ("--gpu T4 --torch 2.8 -- python train.py", "are for the new environment"),
+        ("--gpu T4 --rounds 0 -- python train.py", "--rounds takes a number"),
+        ("--gpu T4 --create ../index -- python train.py", "exists already"),
+        ("--gpu T4 -- ../env/bin/python train.py", "has no torch"),
+        ("--gpu T4 --python ../env -- no-such-program", "cannot start `no-such-program`"),
+        ("absent --gpu T4 -- python train.py", "does not exist"),
+        ("--undo --apply", "cannot go with"),
+    ],
+)
+def test_a_bad_call_is_refused_and_changes_nothing(cli, place, words, message):
+    before = place.both()
+    status, out, err = cli("mend", *words.split())
+    assert (status, out, message in err, place.both()) == (2, "", True, before), err
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "json"])
+def test_every_form_speaks_chinese_and_hides_secrets(cli, place, form):
+    place.write({"train.py": "xrange(1)\nopen('数据/a.txt')"})
+    command = "python train.py --api-key hunter2hunter2hunter2"
+    printed = place.mend(cli, "--lang", "zh", "--format", form, command=command)[2]
+    assert ("Python 2 的名称" in printed, "数据/a.txt" in printed, "hunter2" in printed) == (
+        True,
+        True,
+        False,
+    )

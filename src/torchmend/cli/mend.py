@@ -10,6 +10,7 @@ from torchmend.cli.next_step import after_mend
 from torchmend.cli.report_file import ReportFile
 from torchmend.cli.undoing import show_undo
 from torchmend.i18n.language import speaker
+from torchmend.model.errors import InputError
 from torchmend.model.text import Text, printable
 from torchmend.report import mend as rendering
 
@@ -19,6 +20,8 @@ class _Command(options.Command):
         """click drops the `--`, and would then take the command's first word for the repository."""
         at = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:at])
+        if rest and not ctx.resilient_parsing:
+            raise InputError(Text("name the command after `--`, as in `-- python train.py`"))
         ctx.params["command"] = tuple(args[at + 1 :])
         return rest
 
@@ -29,6 +32,7 @@ class _Command(options.Command):
 @click.command(
     "mend",
     cls=_Command,
+    context_settings={"allow_extra_args": True},
     examples=(
         'torchmend mend . --gpu "RTX 5090" --create env -- python train.py',
         "torchmend mend . --python .venv --apply -- torchrun --nproc-per-node 2 train.py",

@@ -11,7 +11,7 @@ from torchmend.cli.typed import Typed, card_options, line
 from torchmend.model import shell
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Check, Finding, Help, R, Report, written_for
-from torchmend.model.remedies import EditSource, Torchmend
+from torchmend.model.remedies import EditSource, Install, Torchmend
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
@@ -150,11 +150,14 @@ def after_plan(report: PlanReport) -> Help | None:
 def after_mend(report: MendReport) -> Help | None:
     typed = Typed()
 
-    def again(*more: str) -> str:
-        return (
-            f"{typed.again(*more, without='report_file')} -- {shell.local_command(*typed.values['command'])}"
-        )
+    def again(*more: str, without: str = "") -> str:
+        ours = typed.again(*more, without=f"report_file {without}")
+        return f"{ours} -- {shell.local_command(*typed.values['command'])}"
 
+    remedies = (step.remedy for one in report.findings if one.severity == "error" for step in one.help)
+    if not typed.values["create"] and any(isinstance(one, Install) and one.python for one in remedies):
+        text = Text("this takes another Python, so let it build a new environment")
+        return Check(text, again("--create", "DIR", without="python"))
     if report.ways_on and not typed.values["unsafe"]:
         return Check(Text("if you accept that, let it go on"), again("--unsafe"))
     if report.outcome == "needs-data":

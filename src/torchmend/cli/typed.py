@@ -41,7 +41,8 @@ class Typed:
         self.has_machine = self.name != "explain" or any(map(self.values.get, ("python", "machine", "here")))
 
     def again(self, *more: str, without: str = "") -> str:
-        names = (name for name in self.values if name not in (without, "output_format"))
+        """`without` holds the names of options to leave out, with spaces between."""
+        names = (name for name in self.values if name not in (*without.split(), "output_format"))
         return line(self.name or "", *self._words(*names), *more)
 
     def cards(self, facts: Facts) -> list[str]:

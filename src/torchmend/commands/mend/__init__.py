@@ -90,6 +90,16 @@ def mend(
                 facts=observed.facts, findings=findings, outcome="stuck", reason=findings[0].message
             )
     named = folder or python or interpreter_of(command)
+    if (
+        not (folder or python)
+        and observe_for(command, rehearsal.gpus, root, named, None, driver).torch is None
+    ):
+        raise InputError(
+            Text(
+                "the command's Python has no torch; make an environment with `--create DIR`, or name yours "
+                "with `--python`"
+            )
+        )
     with interrupts.raised():
         report = _mend(request, named and os.fspath(named), options, apply=apply, is_new=is_new)
     return replace(report, notes=(*notes, *report.notes))

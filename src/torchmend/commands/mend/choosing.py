@@ -44,8 +44,9 @@ class Choosing:
         return starting.project_of(self._bench.request)
 
     def other_torch(self, cause: str) -> Iterator[Attempt]:
-        """The build nearest to the installed one that suits the GPUs."""
-        bench, options = self._bench, replace(self._options, interpreter="python", mending=True)
+        """The build that `plan` would choose."""
+        bench = self._bench
+        options = replace(self._options, interpreter="python", mending=bench.machine.torch is not None)
         project = replace(self._project, needs=None)
         plan = starting.reachable_plan(
             bench.request, bench.machine.facts, project, options, self._installs.runner
