@@ -1,6 +1,7 @@
 """Only this module names the private parts of torch that the virtual GPUs call or replace."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import sys
@@ -156,6 +157,15 @@ def storage_of(tensor: Any) -> Any:
                 with getattr(_C, "_AutoDispatchBelowAutograd", _Nothing)():
                     return dense_storage(TensorBase.values(tensor))
         return None
+
+
+def keep_attributes(storage: Any) -> None:
+    """The collector empties a storage's Python object that only garbage refers to, though torch revives it.
+
+    That was seen on 2.8, and not on 2.13. An object that the collector does not track is left alone.
+    """
+    if RELEASE < (2, 13):
+        ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(storage))
 
 
 def untyped(storage: Any) -> Any:

@@ -42,13 +42,14 @@ def _get(storage: Any) -> Optional[Tag]:
 
 def _put(storage: Any, tag: Tag) -> None:
     storage._torchmend_tag = tag
+    private.keep_attributes(storage)
 
 
 _table = _Table()
 of_storage, put = (_get, _put) if COUNTED else (_table.get, _table.put)
 _used = False
 if COUNTED:
-    _put(torch.UntypedStorage, None)  # type: ignore[arg-type]  # the class answers for the untagged
+    torch.UntypedStorage._torchmend_tag = None  # type: ignore[attr-defined]  # It answers for the untagged.
 
 
 def find(tensor: Any) -> Optional[Tag]:

@@ -4,6 +4,7 @@ Prints one JSON object: for each case, "ok", "skipped" or its traceback.
 """
 
 import copy
+import gc
 import io
 import json
 import pickle
@@ -444,6 +445,16 @@ def sums_across_cards_and_the_profiler():
     with torch.autograd.profiler.profile(use_cuda=True):
         total = comm.reduce_add([torch.ones(2).cuda(0), torch.ones(2).cuda(1)], 1)
     assert (total.device, total.tolist()) == (SECOND, [2, 2])
+
+
+@case()
+def a_collection_of_garbage_leaves_the_device():
+    kept = torch.ones(2).cuda(1)
+    cycle = [getattr(kept, "untyped_storage", kept.storage)()]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert kept.device == SECOND
 
 
 def outcome(function, since):
