@@ -23,6 +23,7 @@ from torchmend import InputError, check
 from torchmend.causes import catalogue
 from torchmend.causes.devices.device_index_out_of_range import machine as numbering
 from torchmend.commands.diagnosing import report_on
+from torchmend.commands.mend.account import is_elsewhere
 from torchmend.model.facts import Facts, Gpu, Origin, Trust
 from torchmend.model.machine import Code, Environment, Extension, Machine
 from torchmend.model.observations import Observations
@@ -269,6 +270,20 @@ def test_an_extension_built_against_another_torch(healthy):
     (found,) = check(python=healthy.root).findings
     assert (found.cause, found.confidence) == ("extension-abi-mismatch", "confirmed")
     assert GONE_SYMBOL in found.evidence[0].text
+
+
+def test_of_a_library_for_each_torch_release_only_the_installed_ones_is_judged(healthy):
+    healthy.extension("graphs/libsparse_pytorch_1.13.0.so", calls=[GONE_SYMBOL])
+    assert verdict(check(python=healthy.root)) == [("extension-abi-mismatch", ERROR)]
+    healthy.extension("graphs/libsparse_pytorch_2.1.0.so")
+    assert verdict(check(python=healthy.root)) == []
+
+
+def test_mend_lets_a_packages_unloaded_library_pass_and_not_the_repositorys(healthy, repo):
+    healthy.extension("graphs/sparse.so", calls=[GONE_SYMBOL])
+    healthy.extension(repo / "ops.so", calls=[GONE_SYMBOL])
+    findings = check(repo, python=healthy.root).findings
+    assert {one.details["extension"]: is_elsewhere(one) for one in findings} == {"sparse": True, "ops": False}
 
 
 def test_other_packages_of_torchs_own_wheel_are_not_extensions(healthy):

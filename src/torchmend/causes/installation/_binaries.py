@@ -1,5 +1,6 @@
 """What the rules about compiled extensions share."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -31,6 +32,13 @@ def loadable(machine: Machine) -> list[Extension]:
 
 def siblings(machine: Machine, one: Extension) -> list[Extension]:
     return [other for other in loadable(machine) if (other.place, other.package) == (one.place, one.package)]
+
+
+def _is_for_another_torch(machine: Machine, one: Extension) -> bool:
+    """A package may hold a library for each torch release, as DGL does, and open the one that it needs."""
+    release = (machine.facts.torch or "").partition("+")[0]
+    opened = re.sub(r"(?<=torch_)\d+\.\d+\.\d+(?=\.\w+$)", release, one.path)
+    return opened != one.path and any(other.path == opened for other in machine.extensions)
 
 
 def is_companion(machine: Machine, one: Extension) -> bool:
@@ -85,7 +93,7 @@ def each_extension(
     replaced = {name for name, found in mismatches(machine).items() if found.severity == "error"}
     groups: dict[tuple[object, ...], list[tuple[Extension, Finding]]] = {}
     for one in machine.extensions:
-        if one.place == "package" and one.package in replaced:
+        if one.place == "package" and (one.package in replaced or _is_for_another_torch(machine, one)):
             continue
         for found in judge(machine, one) if for_this_python(machine, one) == of_this_python else ():
             key = (found.cause, found.severity, one.place, one.package if one.place == "package" else "")

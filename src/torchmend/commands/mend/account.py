@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchmend.causes import catalogue
+from torchmend.causes.installation import extension_abi_mismatch
 from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.light_mmcv import ABSENT_OPERATORS
 from torchmend.commands.mend.loop import Loop
@@ -30,11 +31,13 @@ def edits_of(bench: Bench) -> list[Edit]:
     return [one for one in edits if one.before != one.after]
 
 
-def _is_elsewhere(finding: Finding) -> bool:
-    """A lost name in Python code that the rehearsal never came to may lie in a part that nobody runs."""
+def is_elsewhere(finding: Finding) -> bool:
+    """A lost name, or a package's library that cannot load, may lie in a part that nobody runs."""
     path = finding.location.path if finding.location else ""
     is_of_names = catalogue.is_of_the_installation(finding.cause)
-    return not finding.is_met and is_of_names and path.endswith(".py") and not path.endswith("setup.py")
+    is_in_python = is_of_names and path.endswith(".py") and not path.endswith("setup.py")
+    is_in_a_package = finding.cause == extension_abi_mismatch.CAUSE.id and "package" in finding.details
+    return not finding.is_met and (is_in_python or is_in_a_package)
 
 
 def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]:
@@ -42,7 +45,7 @@ def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]
     note = Text("the rehearsed steps did not come to this line, but a later part of the run may")
     found = []
     for one in trial.report.findings:
-        if is_clear and one.severity == "error" and _is_elsewhere(one):
+        if is_clear and one.severity == "error" and is_elsewhere(one):
             found.append(replace(one, severity="warning", notes=(note, *one.notes)))
         elif not (is_clear and one.is_met and one.severity == "error"):
             found.append(one)
