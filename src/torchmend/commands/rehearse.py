@@ -123,7 +123,7 @@ def rehearse_on(
         options.timeout,
         protect=not options.unprotected,
         output=output,
-        announce=lambda sandbox: announce(Text(_ANNOUNCEMENTS[sandbox].template, cards=_listed(cards))),
+        announce=lambda sandbox: announce(Text(_ANNOUNCEMENTS[sandbox].template, cards=card_counts(cards))),
     )
     job = Rehearsal(ending, cards, str(root))
     loaded = Loaded(job, root, source)
@@ -260,7 +260,7 @@ def _worth_saying(changes: Iterable[Change]) -> tuple[Change, ...]:
     return (*inside, *outside)
 
 
-def _listed(cards: Sequence[VirtualCard]) -> str:
+def card_counts(cards: Sequence[VirtualCard]) -> str:
     names = [card.gpu.name for card in cards]
     return ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
 

@@ -138,6 +138,5 @@ class Layered:
         swap.remove_emptied(emptied, self.site.packages)
         self._staged = staged
 
-    def installed(self, staged: Mapping[str, Staged] | None = None) -> dict[str, Package]:
-        chosen = self._staged if staged is None else staged
-        return self.original | {name: self._package(one.info) for name, one in chosen.items()}
+    def installed(self) -> dict[str, Package]:
+        return self.original | {name: self._package(one.info) for name, one in self._staged.items()}

@@ -13,6 +13,7 @@ from torchmend.knowledge.import_names import normalised
 from torchmend.model.mend import RefusedError, Staged
 from torchmend.model.remedies import Install, Terminal, Words, option_words
 from torchmend.model.text import Text, shorten
+from torchmend.model.versions import major_minor
 from torchmend.remedies.installer import Runner
 from torchmend.remedies.layered import Layered
 from torchmend.remedies.site import Package, packages_in
@@ -36,8 +37,7 @@ class Resolver:
         self._source = source
         self._layered, self._runner, self._store = layered, runner, store
         self._terminal = Terminal(python=str(layered.site.python), installer="uv")
-        minor = ".".join(python.split(".")[:2])
-        self._markers = {"python_version": minor, "python_full_version": python, "extra": ""}
+        self._markers = {"python_version": major_minor(python), "python_full_version": python, "extra": ""}
 
     def _run(self, *arguments: str, runner: Runner | None = None) -> str:
         source = () if "--index-url" in arguments else self._source

@@ -11,6 +11,7 @@ from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.light_mmcv import ABSENT_OPERATORS
 from torchmend.commands.mend.loop import Loop
 from torchmend.commands.mend.trial import Trial
+from torchmend.commands.rehearse import card_counts
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.launch.interpreter import is_python
 from torchmend.model import shell
@@ -52,10 +53,10 @@ def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]
     return bench.at_home(errors_first(found))
 
 
-def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> tuple[Outcome, str]:
-    if trial is None:
+def _outcome(loop: Loop, findings: tuple[Finding, ...], is_clear: bool) -> tuple[Outcome, str]:
+    if (trial := loop.trial) is None:
         return "stuck", loop.spent or Text("no torch that suits could be installed")
-    if trial.stop and not trial.is_a_limit and not loop.lacking(trial):
+    if not is_clear:
         return "stuck", loop.spent or Text("nothing that was tried cures this: {error}", error=trial.brief)
     if unbuilt := loop.extensions.unbuilt(trial):
         reason = Text("`{names}` could not be built, and has no stand-in", names=some(unbuilt))
@@ -68,8 +69,7 @@ def _outcome(loop: Loop, trial: Trial | None, findings: tuple[Finding, ...]) -> 
 
 
 def _proved(bench: Bench, trial: Trial) -> Iterator[str]:
-    names = [card.gpu.name for card in trial.job.gpus]
-    cards = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
+    cards = card_counts(trial.job.gpus)
     if trial.job.steps:
         yield Text(
             "optimiser steps on {cards}, which were virtual: {steps}", cards=cards, steps=trial.job.steps
@@ -131,10 +131,9 @@ def account(loop: Loop) -> MendReport:
     bench, trial = loop.bench, loop.trial
     layered, edits = bench.layered, edits_of(bench)
     lacking = loop.lacking(trial) if trial else None
-    findings = (
-        _findings(bench, trial, not trial.stop or lacking is not None or trial.is_a_limit) if trial else ()
-    )
-    outcome, reason = _outcome(loop, trial, findings)
+    is_clear = trial is not None and loop.is_clear(trial)
+    findings = _findings(bench, trial, is_clear) if trial else ()
+    outcome, reason = _outcome(loop, findings, is_clear)
     moved = (
         (name, layered.original[name].version if name in layered.original else None, one.version)
         for name, one in sorted(bench.state.packages.items())

@@ -155,9 +155,9 @@ class Loop:
             trial.said, event, trial.output, bench.command, bench.scratch.start, bench.stage.texts
         )
 
-    def _is_past_the_code(self, trial: Trial) -> bool:
+    def is_clear(self, trial: Trial) -> bool:
         """Whether no remedy of the job's own is called for."""
-        return trial.is_a_limit or self.lacking(trial) is not None
+        return not trial.stop or trial.is_a_limit or self.lacking(trial) is not None
 
     def _advance(self, trial: Trial, seen: tuple[Trial, ...] = ()) -> Trial | None:
         versions = {name: one.version for name, one in self.bench.layered.installed().items()}
@@ -172,7 +172,7 @@ class Loop:
             has_moved = isinstance(attempt.remedy, Install) and any(
                 now[name].version != version for name, version in versions.items()
             )
-            if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self._is_past_the_code(after):
+            if moved is Move.ON or not (has_moved or attempt.is_a_guess) or self.is_clear(after):
                 return after
             further = self._advance(after, (*seen, trial)) if len(seen) < _MOST_ASIDE else None
             return further or Text("the same line failed in another way: {error}", error=after.brief)
@@ -258,7 +258,7 @@ class Loop:
         def judge(is_there: Callable[[Trial], bool], _: Attempt, after: Trial) -> Trial | str:
             moved = move(trial.stop, after.stop)
             if moved is Move.BACK or (
-                moved is Move.ASIDE and not self._is_past_the_code(after) and self.lacking(trial)
+                moved is Move.ASIDE and not self.is_clear(after) and self.lacking(trial)
             ):
                 return _sooner(after)
             return Text("the fault is still there") if is_there(after) else after
@@ -286,7 +286,6 @@ class Loop:
                 self.trial = trial = after
                 self._save(self.actions)
                 self._choosing.ways_on.clear()
-                is_clear = not trial.stop or self._is_past_the_code(trial)
-                after = self._clear_the_way(trial) if is_clear else self._advance(trial)
+                after = self._clear_the_way(trial) if self.is_clear(trial) else self._advance(trial)
         except _SpentError as error:
             self.spent = error.args[0]
