@@ -18,7 +18,7 @@ VERSION = 1
 FOLDER = "TORCHMEND_EVENTS"
 Stack = List[Dict[str, Any]]  # outermost first
 
-_HOME = os.path.dirname(os.path.abspath(__file__)) + os.sep
+HOME = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _DEEPEST = 200
 
 
@@ -47,17 +47,22 @@ def rank() -> Optional[int]:
     return given
 
 
-def _described(places: Iterable[Tuple[FrameType, int]]) -> Stack:
+def described(calls: Iterable[Tuple[str, int, str]]) -> Stack:
+    """Takes the path, the line and the function of each call."""
     return [
         {
-            "path": frame.f_code.co_filename,
+            "path": path,
             "line": line,
-            "function": frame.f_code.co_name,
-            "code": private.hide(linecache.getline(frame.f_code.co_filename, line or 0).strip())[:300],
+            "function": function,
+            "code": private.hide(linecache.getline(path, line or 0).strip())[:300],
         }
-        for frame, line in places
-        if not frame.f_code.co_filename.startswith(_HOME)
+        for path, line, function in calls
+        if not path.startswith(HOME)
     ][-_DEEPEST:]
+
+
+def _described(places: Iterable[Tuple[FrameType, int]]) -> Stack:
+    return described((frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in places)
 
 
 def stack(frame: Optional[FrameType] = None) -> Stack:

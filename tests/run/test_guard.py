@@ -184,12 +184,13 @@ def test_a_registered_operator_is_checked_too(card):
 
 def test_each_call_waits_once_cuda_has_started(monkeypatch):
     torch = pytest.importorskip("torch")
-    from torchmend_runtime.guard import guard, patches
+    from torchmend_runtime import recording
+    from torchmend_runtime.guard import guard
 
     waits = []
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: waits.append(1))
-    monkeypatch.setattr(patches, "cuda_started", lambda: True)
-    monkeypatch.setattr(patches, "_capturing", bool)
+    monkeypatch.setattr(recording, "cuda_started", lambda: True)
+    monkeypatch.setattr(recording, "_capturing", bool)
     with guard():
         torch.ones(2).exp()
         assert len(waits) == 2

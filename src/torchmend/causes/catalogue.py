@@ -24,6 +24,7 @@ FAMILIES = {
     "devices": Text("Devices"),
     "data": Text("Data and model"),
     "training": Text("Training code"),
+    "learning": Text("Training that learns wrongly"),
     "program": Text("The program and its options"),
     "memory": Text("Memory"),
     "distributed": Text("Distributed"),

@@ -19,7 +19,7 @@ Gpus = Sequence["VirtualCard"]
 
 
 class Said(NamedTuple):
-    """What a cause's `described` makes of an event that bears its id."""
+    """What a cause's `described` or `noticed` makes of an event that bears its id."""
 
     message: str
     evidence: Sequence[str] = ()
@@ -27,6 +27,7 @@ class Said(NamedTuple):
     notes: Sequence[str] = ()
     confidence: Confidence = "confirmed"
     details: Details | None = None
+    severity: Severity = "error"
 
 
 def tensors_in(values: Values) -> list[str]:
@@ -71,6 +72,21 @@ def origin(event: JobEvent) -> str:
     if event.rank is None:
         return Text("seen in process {pid}", pid=event.pid)
     return Text("seen in rank {rank}", rank=event.rank)
+
+
+def said_finding(cause: Cause, events: Sequence[JobEvent], said: Said, root: str | None) -> Finding:
+    return event_finding(
+        cause,
+        events,
+        said.message,
+        *said.evidence,
+        root=root,
+        severity=said.severity,
+        confidence=said.confidence,
+        notes=said.notes,
+        help=said.help,
+        details=said.details,
+    )
 
 
 def event_finding(

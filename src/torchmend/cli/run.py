@@ -13,7 +13,7 @@ from torchmend.i18n.language import speaker
 from torchmend.launch import folder as layout
 from torchmend.launch.process import CannotStartError
 from torchmend.launch.signals import die_of
-from torchmend.launch.supervisor import Watch
+from torchmend.launch.supervisor import WATCH_STEPS, Watch
 from torchmend.model import shell
 from torchmend.model.errors import InputError
 from torchmend.model.run import RunReport
@@ -41,7 +41,11 @@ class _Voice:
     def conclude(self, outcome: Outcome, destination: ReportFile | None) -> None:
         if (report := outcome.report) is None:
             return
-        if report.failed or self._format != "text" or any(one.ranks or one.frame for one in report.findings):
+        if (
+            report.failed
+            or self._format != "text"
+            or any(one.ranks or one.frame or one.is_silent for one in report.findings)
+        ):
             self.show(report)
         else:
             for line in (*(line for line in warning_lines(report) if line not in self._said), *report.notes):
@@ -87,6 +91,13 @@ def _finite(_: click.Context, __: click.Parameter, value: float) -> float:
     help=Text("The steps that --guard checks. Default: 100. 0 means all."),
 )
 @click.option(
+    "--watch-steps",
+    type=click.IntRange(0),
+    default=WATCH_STEPS,
+    metavar="N",
+    help=Text("The steps in which to look for training that learns wrongly. Default: 20. 0 means none."),
+)
+@click.option(
     "--hang-timeout",
     type=click.FloatRange(0),
     default=300,
@@ -125,6 +136,7 @@ def command(
     words: tuple[str, ...],
     guard: bool,
     guard_steps: int,
+    watch_steps: int,
     hang_timeout: float,
     on_hang: str,
     total_steps: int | None,
@@ -138,7 +150,10 @@ def command(
 ) -> int:
     voice = _Voice(output_format, language)
     watch = Watch(
-        hang_timeout=hang_timeout, stop_on_hang=on_hang == "stop", guard_steps=guard_steps if guard else None
+        hang_timeout=hang_timeout,
+        stop_on_hang=on_hang == "stop",
+        guard_steps=guard_steps if guard else None,
+        watch_steps=watch_steps,
     )
     destination = None if report_file is None else ReportFile(report_file, words, new_folders=True)
     try:

@@ -23,11 +23,12 @@ from torchmend.launch.supervisor import Listener, Supervisor, Watch
 from torchmend.model import secrets, shell
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
+from torchmend.model.job import TELLING, JobEvent
 from torchmend.model.run import Run, RunReport, Started
 from torchmend.model.text import Text
 
 if TYPE_CHECKING:
-    from torchmend.model.findings import Report
+    from torchmend.model.findings import Location, Report
     from torchmend.model.machine import Machine
 
 # Seconds to wait for the check of the machine, and then of the repository. It goes on beside the job.
@@ -117,6 +118,35 @@ class _Check(threading.Thread):
                 self.machine.environment.python,
             ]
             self._say(Text("for these warnings in full, run `{command}`", command=shell.command(*words)))
+
+
+class _Alarm:
+    """Speaks of training that learns wrongly while the job can still be stopped."""
+
+    def __init__(self, root: str, say: Callable[[str], None]) -> None:
+        self._root, self._say = root, say
+        self._events: list[JobEvent] = []
+        self._said: set[tuple[str, Location | None]] = set()
+
+    def hear(self, events: Sequence[JobEvent]) -> None:
+        self._events += events
+        if not any(one.kind in TELLING for one in events):
+            return
+        from torchmend.commands.run_report import learning_findings
+
+        for one in learning_findings(self._events, self._root):
+            if (one.cause, one.location) not in self._said:
+                self._said.add((one.cause, one.location))
+                heading = f"{one.severity}[{one.cause}]"
+                self._say(
+                    Text(
+                        "{heading} at {place}: {message}",
+                        heading=heading,
+                        place=one.location,
+                        message=one.message,
+                    )
+                )
+                self._say(Text("the job goes on; to cure this, {step}", step=one.help[0].text))
 
 
 class _Session:
@@ -210,7 +240,12 @@ def run(
         for note in pace_notes(pace, so_far, Facts()) if (pace := pace_of(so_far)) else ():
             say(note)
 
-    listener = Listener(say=say, hang=lambda: show(session.report(_BRIEFLY)), pace=show_pace)
+    listener = Listener(
+        say=say,
+        hang=lambda: show(session.report(_BRIEFLY)),
+        pace=show_pace,
+        events=_Alarm(repo or os.path.realpath("."), say).hear,
+    )
     supervisor = Supervisor(folder, relay, watch, listener)
     session.wait_for_check(_BRIEFLY)
     status = supervisor.run(command)

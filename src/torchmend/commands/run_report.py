@@ -10,9 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchmend.commands.arguments import PathLike
+from torchmend.causes.guard import Guard
+from torchmend.commands.arguments import PathLike, is_strict
 from torchmend.commands.check import observe
 from torchmend.commands.diagnosing import report_on, with_repository
+from torchmend.diagnosis.job import learning
 from torchmend.diagnosis.job.pace import pace_of
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.files import is_file, is_folder
@@ -20,7 +22,8 @@ from torchmend.launch import flight, recorded
 from torchmend.launch import folder as layout
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
-from torchmend.model.findings import Report
+from torchmend.model.findings import Finding, Report
+from torchmend.model.job import JobEvent
 from torchmend.model.machine import Machine
 from torchmend.model.observations import Observations
 from torchmend.model.run import Run, RunReport
@@ -36,6 +39,11 @@ Logs = Sequence[Path | tuple[str, bytes]]  # files, or a name and what memory st
 def checked(machine: Machine, repo: PathLike | None, command: Sequence[str]) -> Report:
     """What `check` says."""
     return report_on(with_repository(Observations(machine=machine), repo, command=command))
+
+
+def learning_findings(events: Sequence[JobEvent], root: str) -> tuple[Finding, ...]:
+    """On a job that is still running."""
+    return learning.findings(events, root, Guard(is_strict()))
 
 
 def _read(logs: Logs) -> Log | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import psutil
 
 from torchmend.launch import dumps, flight, recorded
+from torchmend.launch.events import EventReader
 from torchmend.launch.folder import RunFolder, host
 from torchmend.launch.load import LoadWatch
 from torchmend.launch.memory import MemoryWatch
@@ -17,11 +18,14 @@ from torchmend.launch.relay import Relay
 from torchmend.launch.signals import Signals
 from torchmend.launch.stalls import Clock, pulse_interval
 from torchmend.model import secrets
+from torchmend.model.job import JobEvent
 from torchmend.model.run import Crash, Ended, Hang, Status
 from torchmend.model.text import Text
 
+WATCH_STEPS = 20
 _TICK = 0.1
 _SAMPLE_EVERY = 0.5
+_READ_EVERY = 1
 _FIRST_PACE = 120  # seconds
 _STARTING_UP = 60  # seconds that a process in the background may take to import torch
 _IDLE_FOR = 15  # seconds that it may then lie idle before its first step
@@ -35,6 +39,7 @@ class Watch:
     hang_timeout: float = 300  # 0: never
     stop_on_hang: bool = False
     guard_steps: int | None = None  # None: no guard; 0: all steps
+    watch_steps: int = WATCH_STEPS  # in which to look for training that learns wrongly
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,7 @@ class Listener:
     say: Callable[[str], None]
     hang: Callable[[], None]
     pace: Callable[[], None]
+    events: Callable[[Sequence[JobEvent]], None]  # hears what the processes have reported since the last call
 
 
 def _environment(folder: RunFolder, relay: Relay, watch: Watch) -> dict[str, str]:
@@ -52,17 +58,23 @@ def _environment(folder: RunFolder, relay: Relay, watch: Watch) -> dict[str, str
         "TORCHMEND_SECRET_RULES": secrets.__file__,
         "TORCHMEND_SECRET_PIPE": str(relay.copy.secrets_pipe or ""),
     }
-    if watch.guard_steps is None:
-        return environment(folder.events, ["watch"], early=["watch"], **settings)
-    settings["TORCHMEND_GUARD_STEPS"] = str(watch.guard_steps)
-    settings["CUDA_LAUNCH_BLOCKING"] = os.environ.get("CUDA_LAUNCH_BLOCKING", "1")
-    return environment(folder.events, ["watch", "guard"], early=["watch"], **settings)
+    hooks = ["watch"]
+    if watch.watch_steps:
+        hooks.append("learning")
+        settings["TORCHMEND_WATCH_STEPS"] = str(watch.watch_steps)
+    if watch.guard_steps is not None:
+        hooks.append("guard")
+        settings["TORCHMEND_GUARD_STEPS"] = str(watch.guard_steps)
+        settings["CUDA_LAUNCH_BLOCKING"] = os.environ.get("CUDA_LAUNCH_BLOCKING", "1")
+    return environment(folder.events, hooks, early=["watch"], **settings)
 
 
 class Supervisor:
     def __init__(self, folder: RunFolder, relay: Relay, watch: Watch, listener: Listener) -> None:
         self._folder, self._relay, self._watch, self._listener = folder, relay, watch, listener
         self._memory, self._load = MemoryWatch(), LoadWatch()
+        self._reader = EventReader(folder.events) if folder.events and not folder.task else None
+        self._read_at = 0.0
         self._hung_at: float | None = None
         self._stopped_at: float | None = None
         self._has_claim = self._has_failed = False
@@ -111,6 +123,11 @@ class Supervisor:
             if (now := time.monotonic()) > self._sample_at:
                 self._sample_at = now + _SAMPLE_EVERY
                 self._memory.sample()
+            if self._reader and now > self._read_at:
+                events = self._reader.new()
+                # With a thousand ranks on a shared disk, a look takes long.
+                self._read_at = now + max(_READ_EVERY, 50 * (time.monotonic() - now))
+                self._listener.events(events)
             if now > self._pace_at:
                 self._offer_pace()
             if self._hung_at:

@@ -91,6 +91,7 @@ class Details(TypedDict, total=False):
     device: str
     peer: str
     xid: int
+    step: int
 
 
 def agree(one: Details, other: Details) -> bool:
@@ -125,6 +126,7 @@ class Finding:
     rival: bool = False  # another explanation of the first finding's failure
     yields_to_a_run: bool = False  # It rests on a reading of imports, which a job that ran outweighs.
     is_met: bool = False  # A rehearsal ran into it, and it was not only foreseen.
+    is_silent: bool = False  # It stops nothing: the job runs, and learns wrongly.
     is_general: bool = False  # It rests on words that any program can fail in.
     related: tuple[Location, ...] = ()
     ranks: tuple[int, ...] = ()

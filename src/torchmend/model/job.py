@@ -7,6 +7,7 @@ from typing import Any
 from torchmend.model.findings import Frame
 
 RUN_MARKER = "torchmend-run.json"  # the file that makes a folder a run's
+TELLING = ("noticed", "replica", "worker")  # the kinds of event that may show that a job learns wrongly
 
 
 def user_frame(frames: tuple[Frame, ...]) -> Frame | None:

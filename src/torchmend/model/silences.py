@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 from torchmend.model.findings import Finding, Location
 
 EVERY_CAUSE = "*"
+COMMENT = re.compile(
+    r"(?:#|//|/\*|::|(?i:\brem))[ \t]*torchmend[:：][ \t]*ignore(?P<file>-file)?(?![\w-])"
+    r"(?:[ \t]*\[(?P<causes>[^\]\n]*)\]?)?"
+)
+
+
+def causes_of(comment: re.Match[str]) -> list[str]:
+    return [EVERY_CAUSE] if comment["causes"] is None else re.findall(r"[\w-]+", comment["causes"])
+
+
+def is_silenced_in(line: str, cause: str) -> bool:
+    """For a finding in a running job, of whose source only that line is known."""
+    return any({cause, EVERY_CAUSE} & set(causes_of(comment)) for comment in COMMENT.finditer(line))
 
 
 @dataclass(frozen=True)

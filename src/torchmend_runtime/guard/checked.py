@@ -1,20 +1,15 @@
-"""Puts the checks of `values` in front of torch's kernels.
-
-The native functions are replaced, not those of `torch.nn.functional`: that also covers a name imported
-earlier, and leaves TorchScript the source that it compiles.
-"""
+"""Puts the checks of `values` in front of torch's kernels."""
 
 import functools
-import sys
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Optional
 
 import torch
 
+from .. import natives
 from . import values
 from .patches import Patches
 
 Check = Callable[..., Optional[values.Violation]]
-_known_to_script: List[Any] = []  # TorchScript knows a function by its id, so none of these may be freed
 
 
 def _labels(operator: str) -> Check:
@@ -81,12 +76,10 @@ def _checked(native: Any, check: Check, patches: Patches) -> Any:
 
 
 def install(patches: Patches) -> None:
-    script: Any = sys.modules.get("torch.jit._builtins", torch.jit)
     places = ((torch._C._nn, _NATIVE), (torch, _TOP), (torch.nn.functional, {"one_hot": _one_hot}))
     for owner, checks in places:
         for name, check in checks.items():
             if hasattr(owner, name):
                 checked = _checked(getattr(owner, name), check, patches)
-                script._register_builtin(checked, "aten::" + name)
-                _known_to_script.append(checked)
+                natives.make_scriptable(checked, name)
                 patches.replace(owner, name, checked)

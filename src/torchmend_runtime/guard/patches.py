@@ -2,24 +2,11 @@
 
 from typing import Any, Callable, List, Tuple
 
-import torch
+from ..recording import is_recording
 
 
 def _never() -> bool:
     return False
-
-
-_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", _never)
-_capturing = getattr(torch.cuda, "is_current_stream_capturing", _never)
-
-
-def cuda_started() -> bool:
-    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call,unused-ignore]
-
-
-def is_recording() -> bool:
-    """Whether calls are being traced or captured. They then have no values, or must not be waited for."""
-    return bool(_compiling() or torch._C._get_tracing_state() or (cuda_started() and _capturing()))
 
 
 class Patches:

@@ -6,11 +6,12 @@ from typing import Any, Iterator
 
 import torch
 
-from . import patches as patching
+from .. import recording
+from .patches import Patches
 
 
 def _wait() -> None:
-    if patching.cuda_started() and not patching.is_recording():
+    if recording.cuda_started() and not recording.is_recording():
         torch.cuda.synchronize()
 
 
@@ -35,7 +36,7 @@ def _waiting(call: Any) -> Any:
 
 
 @contextlib.contextmanager
-def launches(patches: patching.Patches) -> Iterator[None]:
+def launches(patches: Patches) -> Iterator[None]:
     """Waits after each torch function, or before torch 1.13 after each module and each backward pass."""
     with contextlib.ExitStack() as stack:
         if tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13):

@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 
-from .. import boot, events
+from .. import boot, events, learning
 
 _FULL_FROM = (2, 3)
 
@@ -42,6 +42,7 @@ def early() -> None:
 def install() -> None:
     import torch
 
+    from .. import stepping
     from . import (
         backward,
         checkpoints,
@@ -51,11 +52,13 @@ def install() -> None:
         lifetime,
         native_calls,
         parallel,
+        settings,
         steps,
         tensors,
     )
 
     lifetime.install()
+    stepping.install()  # first, so that the checks have heard of a step before it is counted
     for part in (
         tensors,
         cuda_api,
@@ -76,4 +79,5 @@ def install() -> None:
         from . import reduced
 
         reduced.install()
+    learning.watch(max(settings.STEPS, learning.USUAL_STEPS), with_values=not settings.SHAPES_ONLY)
     events.emit("virtual", [], torch=str(torch.__version__), tier="full" if _is_full() else "reduced")

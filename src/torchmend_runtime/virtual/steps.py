@@ -10,7 +10,9 @@ from typing import Any, List
 
 import torch
 
-from .. import events
+from .. import alive, events
+from ..learning import origins, readings, replicas, scaler, window
+from ..learning.listening import quietly
 from . import backward, by_hand, cards, faults, lifetime, memory, tags, usage
 from .settings import STEPS, WATCHER
 
@@ -22,7 +24,7 @@ _stepping: List[int] = []  # the optimisers whose `step` is running: one may wra
 
 
 class _Reported:
-    done = has_a_model = False
+    done = told = has_a_model = False
 
 
 def _flush() -> None:
@@ -57,20 +59,45 @@ def _report_steps() -> None:
         events.emit("step", [], count=max(_counts.values()))
 
 
-def _stepped() -> None:
-    most = max(_counts.values())
-    usage.report()
-    is_done = most >= STEPS and (most >= STEPS + _PATIENCE or all(map(_counts.get, usage.optimizers)))
-    if is_done or most <= _ALL_REPORTED or most % _ALL_REPORTED == 0:
+def _finish(may_hold: bool) -> None:
+    if not _Reported.told:
+        _Reported.told = True
         _report_steps()
-    if is_done:
-        _Reported.done = True
+        quietly(window.sum_up)
         _flush()
         lifetime.report_loaded()
-        events.emit("done", [], idle=sum(not _counts.get(key) for key in usage.optimizers))
+        events.emit("done", [], idle=sum(not _counts.get(key) for key in alive.optimizers))
+    if may_hold:
+        _Reported.done = True
+        quietly(window.sum_up)
         # The script may still log this step. It is held as soon as it starts on another.
         library: Any = torch
         library.nn.Module.__call__ = library.autograd.backward = _wait_for_the_end
+
+
+def _has_doubts() -> bool:
+    """Whether a few more steps would tell if the job learns wrongly."""
+    readings.deliver()
+    return window.has_doubts()
+
+
+def _stepped() -> None:
+    most = max(_counts.values())
+    usage.report()
+    is_done = most >= STEPS and (most >= STEPS + _PATIENCE or all(map(_counts.get, alive.optimizers)))
+    if is_done or most <= _ALL_REPORTED or most % _ALL_REPORTED == 0:
+        _report_steps()
+    if is_done:
+        goes_on = most < STEPS + window.PATIENCE and quietly(_has_doubts)
+        # A rank that goes on alone gets stuck in a collective, so each one says first that it is done.
+        if not goes_on or replicas.world() > 1:
+            _finish(may_hold=not goes_on)
+
+
+def _stop_if_hopeless(_: Any) -> None:
+    """A scaler that skips every step would never let the job be done."""
+    if scaler.is_hopeless() and not origins.are_sought():
+        _finish(may_hold=True)
 
 
 def _counting(step: Any) -> Any:
@@ -96,14 +123,14 @@ def _counting(step: Any) -> Any:
 
 
 def _count_by_hand() -> None:
-    if not usage.optimizers and by_hand.has_stepped():
+    if not alive.optimizers and by_hand.has_stepped():
         _counts[_BY_HAND] = _counts.get(_BY_HAND, 0) + 1
         _stepped()
 
 
 def _before_backward(roots: Any) -> None:
     """A step by hand shows only at the next pass."""
-    if usage.optimizers:
+    if alive.optimizers:
         return
     usage.report()
     _count_by_hand()
@@ -112,10 +139,7 @@ def _before_backward(roots: Any) -> None:
     by_hand.watch(roots)
 
 
-def _remember_optimizer(optimizer: Any) -> None:
-    if not {"param_groups", "state"} <= set(dir(optimizer)):  # a wrapper that is half unpickled
-        return
-    usage.optimizers[id(optimizer)] = optimizer
+def _meet_optimizer(optimizer: Any) -> None:
     _counts.pop(_BY_HAND, None)
     faults.once("optimizer")
     kind = type(optimizer)
@@ -123,34 +147,23 @@ def _remember_optimizer(optimizer: Any) -> None:
         kind.step = _counting(kind.step)
 
 
-def _remember_module(module: Any) -> None:
-    usage.modules[id(module)], _Reported.has_a_model = module, True
+def _meet_module(_: Any) -> None:
+    _Reported.has_a_model = True
 
 
 def _report_questions() -> None:
     """A script that builds no model, and only asks about the GPUs, has not fallen back to the CPU."""
-    if cards.is_initialised() and not (_Reported.has_a_model or usage.optimizers or _counts):
+    if cards.is_initialised() and not (_Reported.has_a_model or alive.optimizers or _counts):
         faults.once("only-asked")
 
 
-def _after(owner: Any, name: str, then: Any) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def method(self: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        then(self)
-
-    setattr(owner, name, faults.entry(method))
-
-
 def install() -> None:
-    for name in ("__init__", "__setstate__"):  # one may come whole from a checkpoint, or from the parent
-        _after(torch.optim.Optimizer, name, _remember_optimizer)
+    alive.install()
+    alive.on_optimizer.append(faults.entry(_meet_optimizer))
     atexit.register(_report_steps)
+    window.after_pass.append(_stop_if_hopeless)
     if tags.COUNTED:
-        for name in ("__init__", "__setstate__"):
-            _after(torch.nn.Module, name, _remember_module)
+        alive.on_module.append(_meet_module)
         memory.before_out_of_memory.append(usage.report)
         backward.before.append(_before_backward)
         atexit.register(usage.report)

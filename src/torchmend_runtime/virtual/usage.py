@@ -3,18 +3,16 @@
 import collections
 import re
 import sys
-import weakref
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
 import torch
 
 from .. import events
+from ..alive import modules, optimizers
 from . import cards, memory, private, tags
 
 LARGE = 1 << 20  # bytes, from which a tensor is named
 _LISTED = 5
-modules: Any = weakref.WeakValueDictionary()  # by id, since a class may define equality
-optimizers: Any = weakref.WeakValueDictionary()
 savings: Set[str] = set()  # the ways of saving memory that the job was seen to use
 _reported: List[Any] = []
 

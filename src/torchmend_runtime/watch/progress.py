@@ -7,9 +7,12 @@ import sys
 import threading
 import time
 from collections import deque
-from typing import Any, Callable, Deque, Dict, List, Optional, Set
+from typing import Any, Callable, Deque, Dict, List, Optional
 
 import torch
+
+from .. import stepping
+from ..recording import is_compiling
 
 _COLLECTIVES = (
     "all_gather all_reduce all_to_all barrier broadcast gather recv reduce reduce_scatter scatter send"
@@ -27,16 +30,13 @@ class Counts:
         self._waits: Dict[Optional[int], float] = {}
         self._waited = 0.0
         self._durations: Deque[float] = deque(maxlen=500)
-        self._stepped: Set[int] = set()
+        self._turns = stepping.Turns()
         self._first = self._last = (0, 0.0, 0.0)  # steps, clock, time waited for data
         self._last_time = 0.0
 
-    def step(self, optimizer: int) -> None:
-        """Optimisers that take turns, as in a GAN, or that wrap one another, make one step between them."""
-        if self._stepped and optimizer not in self._stepped:
-            self._stepped.add(optimizer)
+    def step(self, optimizer: Any) -> None:
+        if not self._turns.begins_a_step(optimizer):
             return
-        self._stepped = {optimizer}
         self.steps += 1
         now = (self.steps, time.perf_counter(), self._waited)
         if self.steps <= _WARM_UP:
@@ -66,56 +66,13 @@ class Counts:
 
 counts = Counts()
 on_first_step: List[Callable[[], None]] = []  # of each process
-_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", None) or getattr(
-    torch._utils, "is_compiling", bool
-)
 
 
-class _Step:
-    """A subclass whose `step` calls its parent's begins twice and ends twice, and that is one step."""
-
-    begun = False
-
-    @classmethod
-    def begin(cls, *_: Any) -> None:
-        if not _compiling():
-            cls.begun = True
-
-    @classmethod
-    def end(cls, optimizer: Any, *_: Any) -> None:
-        if not _compiling() and cls.begun:
-            cls.begun = False
-            if not counts.steps or counts.pid != os.getpid():
-                for call in on_first_step:
-                    call()
-            counts.step(id(optimizer))
-
-
-def _count_steps() -> None:
-    home: Any = sys.modules["torch.optim.optimizer"]
-    if hasattr(home, "register_optimizer_step_post_hook"):  # from torch 2.0
-        home.register_optimizer_step_pre_hook(_Step.begin)
-        home.register_optimizer_step_post_hook(_Step.end)
-        return
-    construct = home.Optimizer.__init__
-
-    @functools.wraps(construct)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        construct(self, *args, **kwargs)
-        inner = type(self).step
-        if not getattr(inner, "_torchmend", False):
-
-            @functools.wraps(inner)
-            def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-                _Step.begin()
-                result = inner(optimizer, *args, **kwargs)
-                _Step.end(optimizer)
-                return result
-
-            step._torchmend = True  # type: ignore[attr-defined]
-            type(self).step = step
-
-    home.Optimizer.__init__ = __init__
+def _count_step(optimizer: Any) -> None:
+    if not counts.steps or counts.pid != os.getpid():
+        for call in on_first_step:
+            call()
+    counts.step(optimizer)
 
 
 class _Fetch:
@@ -126,7 +83,7 @@ def _timed(fetch: Any, batches: int) -> Any:
     @functools.wraps(fetch)
     def timed(self: Any) -> Any:
         # A thread that prefetches waits so that the training loop need not.
-        if _compiling() or _Fetch.under_way or threading.get_ident() != threading.main_thread().ident:
+        if is_compiling() or _Fetch.under_way or threading.get_ident() != threading.main_thread().ident:
             return fetch(self)
         _Fetch.under_way, start = True, time.perf_counter()
         try:
@@ -192,6 +149,7 @@ def group_state() -> Dict[str, Any]:
 def install() -> None:
     import torch.utils.data  # noqa: F401 - `import torch` does this too, in every release
 
-    _count_steps()
+    stepping.install()
+    stepping.after.append(_count_step)
     _time_data()
     _count_collectives()

@@ -48,7 +48,7 @@ def _findings(bench: Bench, trial: Trial, is_clear: bool) -> tuple[Finding, ...]
     for one in trial.report.findings:
         if is_clear and one.severity == "error" and is_elsewhere(one):
             found.append(replace(one, severity="warning", notes=(note, *one.notes)))
-        elif not (is_clear and one.is_met and one.severity == "error"):
+        elif one.is_silent or not (is_clear and one.is_met and one.severity == "error"):
             found.append(one)
     return bench.at_home(errors_first(found))
 
@@ -62,6 +62,8 @@ def _outcome(loop: Loop, findings: tuple[Finding, ...], is_clear: bool) -> tuple
         reason = Text("`{names}` could not be built, and has no stand-in", names=some(unbuilt))
         return "stuck", loop.spent or reason
     if error := next((one for one in findings if one.severity == "error"), None):
+        if error.is_silent:
+            return "stuck", Text("the command runs, and learns wrongly: {error}", error=error.message)
         return "stuck", loop.spent or Text("the real run would fail: {error}", error=error.message)
     if trial.stop and trial.is_a_limit:
         return "stuck", Text("the rehearsal could not finish: {reason}", reason=trial.report.unfinished or "")

@@ -35,7 +35,11 @@ class Trial(NamedTuple):
     @property
     def met(self) -> tuple[Finding, ...]:
         """What the failure may be, the best first."""
-        return tuple(one for one in self.report.findings if one.is_met and one.severity == "error")
+        return tuple(
+            one
+            for one in self.report.findings
+            if one.is_met and one.severity == "error" and not one.is_silent
+        )
 
     @property
     def never_started(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from torchmend.causes import catalogue
 from torchmend.causes.guard import Guard
-from torchmend.causes.in_job import Gpus, Said, event_finding
+from torchmend.causes.in_job import Gpus, Said, said_finding
 from torchmend.model.findings import Finding
 from torchmend.model.job import JobEvent
 
@@ -17,15 +17,4 @@ def described(events: Iterable[JobEvent], gpus: Gpus, root: str | None, guard: G
         if describe and (said := guard.call(describe, event.values, gpus)):
             kinds.setdefault(event.kind, []).append((event, said))
     for kind, same in kinds.items():
-        said = same[0][1]
-        yield event_finding(
-            catalogue.cause(kind),
-            [event for event, _ in same],
-            said.message,
-            *said.evidence,
-            root=root,
-            confidence=said.confidence,
-            notes=said.notes,
-            help=said.help,
-            details=said.details,
-        )
+        yield said_finding(catalogue.cause(kind), [event for event, _ in same], same[0][1], root)

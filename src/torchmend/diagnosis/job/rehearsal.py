@@ -11,7 +11,7 @@ from torchmend.causes.guard import Guard
 from torchmend.causes.in_job import event_finding, location, origin
 from torchmend.causes.unknown import unexplained
 from torchmend.diagnosis import foresight
-from torchmend.diagnosis.job import traces
+from torchmend.diagnosis.job import learning, traces
 from torchmend.diagnosis.job.events import described
 from torchmend.diagnosis.job.foreseen import still_to_come
 from torchmend.model.findings import UNEXPLAINED, Evidence, Finding, Help, Report, errors_first
@@ -75,7 +75,8 @@ class _Verdict:
             )
         named = {finding.cause for finding in errors}
         warnings = (*self._warnings(), *(one for one in ruled if one.severity == "warning"))
-        self.findings = [*errors, *(one for one in warnings if one.cause not in named)]
+        silent = learning.findings(ending.events, self._root, guard)
+        self.findings = [*errors, *(one for one in (*silent, *warnings) if one.cause not in named)]
 
     def _native_crash(self) -> Iterator[Finding]:
         """It comes before the exceptions of the launcher and the ranks that it took with it."""
@@ -261,6 +262,7 @@ class _Verdict:
         def listed(kind: str, field: str) -> str:
             return ", ".join(dict.fromkeys(str(event.values[field]) for event in self.of[kind]))
 
+        yield from learning.notes(self._ending.events)
         if self.of["virtual"] and self._job.peaks is None:
             yield Text(
                 "with torch {torch}, older than 2.3, the rehearsal cannot see inside operators or the "

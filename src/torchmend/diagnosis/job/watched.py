@@ -6,11 +6,11 @@ from dataclasses import replace
 from torchmend.causes.guard import Guard
 from torchmend.causes.installation import gpu_newer_than_torch
 from torchmend.diagnosis import foresight, logs
-from torchmend.diagnosis.job import standstill
+from torchmend.diagnosis.job import learning, standstill
 from torchmend.diagnosis.job.masked import judge_whatever_the_status
 from torchmend.diagnosis.job.pace import pace_notes, pace_of
 from torchmend.diagnosis.job.verdict import Inquiry
-from torchmend.model.findings import UNEXPLAINED, Finding, Report
+from torchmend.model.findings import UNEXPLAINED, Finding, Report, errors_first
 from torchmend.model.observations import Observations
 from torchmend.model.run import Run
 from torchmend.model.text import Text
@@ -76,6 +76,7 @@ def _notes(run: Run) -> list[str]:
         Text("`{hook}` could not be set up in the job: {error}", hook=hook, error=error)
         for hook, error in hooks.items()
     )
+    notes += learning.notes(run.others)
     if run.ending and not (run.processes or run.uncaught or run.crashes):
         notes.append(
             Text(
@@ -105,11 +106,16 @@ def judge(seen: Observations, run: Run, guard: Guard) -> Report:
     before = seen.foreseen if seen.machine else ()
     before = foresight.judge(seen, guard).findings if before is None else before
     findings = _stall_of_old_torch(run, report.findings, before)
+    has_failed = any(one.severity == "error" for one in findings)
+    silent = learning.findings(run.others, run.root, guard)
+    # A log shows only that the loss was NaN, and the job knows where that began.
+    findings = [
+        *errors_first([*(one for one in findings if one.cause not in {one.cause for one in silent}), *silent])
+    ]
     causes = {one.cause for one in findings}
     findings += (replace(one, severity="warning") for one in before if one.cause not in causes)
     findings = list({(one.cause, one.message): one for one in reversed(findings)}.values())[::-1]
     speed = pace_of(run)
-    has_failed = any(one.severity == "error" for one in findings)
     figures = pace_notes(speed, run, report.facts) if speed and not has_failed else []
     return replace(
         report,

@@ -1,6 +1,5 @@
 """`# torchmend: ignore[cause]` comments, and the values of `--silence`."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
@@ -8,23 +7,17 @@ from torchmend.evidence.repo.texts import File
 from torchmend.evidence.repo.walk import Tree, inside
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Location
-from torchmend.model.silences import EVERY_CAUSE, Silences
+from torchmend.model.silences import COMMENT, Silences, causes_of
 from torchmend.model.text import Text, shorten
-
-_COMMENT = re.compile(
-    r"(?:#|//|/\*|::|(?i:\brem))[ \t]*torchmend[:：][ \t]*ignore(?P<file>-file)?(?![\w-])"
-    r"(?:[ \t]*\[(?P<causes>[^\]\n]*)\]?)?"
-)
 
 
 def _in_file(file: File) -> Iterator[tuple[str, Location]]:
     """A comment after code covers its line, and one on a line of its own covers the next."""
-    for comment in _COMMENT.finditer(file.text) if "torchmend" in file.text else ():
+    for comment in COMMENT.finditer(file.text) if "torchmend" in file.text else ():
         spot = file.spot(*comment.span())
         line = (spot.location.line or 0) + spot.line.startswith(comment[0][:12])
         place = Location(spot.location.path, None if comment["file"] else line)
-        causes = comment["causes"]
-        for cause in [EVERY_CAUSE] if causes is None else re.findall(r"[\w-]+", causes):
+        for cause in causes_of(comment):
             yield cause, place
 
 
