@@ -53,6 +53,15 @@ _HOMES = {
 }
 
 
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext torchmend` calls this."""
+    import_module(f"{__name__}.ipython").load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    import_module(f"{__name__}.ipython").unload(shell)
+
+
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -27,6 +27,7 @@ _DOUBTS: dict[Doubt, Text] = {
     "unused": Text("nothing in the repository names this code, so it matters only if you call it"),
     "slurm": Text("a Slurm job runs on other nodes, so this matters only if they have these GPUs"),
 }
+ASIDE = frozenset({UNUSED, OPTIONAL, *(_DOUBTS[one] for one in ("aside", "unused", "slurm"))})
 
 
 def placed(finding: Finding, spots: Sequence[Spot]) -> Finding:

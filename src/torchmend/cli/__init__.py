@@ -33,6 +33,7 @@ _COMMANDS = (
     "cluster",
     "causes",
     "runtime",
+    "mcp",
 )
 _NO_WORKING_FOLDER = Text("the working folder has been deleted; change to another, or run `cd` with its name")
 

@@ -24,7 +24,7 @@ def _ids(_context: click.Context, _argument: click.Parameter, typed: str) -> lis
     help=Text("List the causes, or show the page of one."),
 )
 @click.argument("cause", required=False, metavar="[ID]", shell_complete=_ids)
-@options.output_format
+@options.page_format
 @options.language
 def command(cause: str | None, output_format: str, language: str) -> None:
     say = speaker(language)

@@ -3,7 +3,8 @@
 import click
 
 from torchmend.cli import machine_options, options, output, progress
-from torchmend.commands.check import check
+from torchmend.commands.check import check, check_latest
+from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 
 
@@ -22,6 +23,11 @@ from torchmend.model.text import Text
 )
 @click.argument("repo", required=False, metavar="[REPO]")
 @click.option("--config", metavar="FILE", help=Text("An mmseg or YOLO config: also check its labels."))
+@click.option(
+    "--latest",
+    is_flag=True,
+    help=Text("Judge only the source, against the newest torch, Python and libraries."),
+)
 @machine_options.python
 @machine_options.machine
 @machine_options.deep
@@ -35,6 +41,7 @@ from torchmend.model.text import Text
 def command(
     repo: str | None,
     config: str | None,
+    latest: bool,
     python: str | None,
     machine: str | None,
     deep: bool,
@@ -46,6 +53,18 @@ def command(
     output_format: str,
     language: str,
 ) -> int:
+    if latest:
+        if config or python or machine or deep or driver:
+            raise InputError(
+                Text(
+                    "--latest looks at no environment, so it cannot go with --python, --machine, --driver, "
+                    "--deep or --config"
+                )
+            )
+        report = check_latest(
+            repo or ".", gpus=gpus, python_version=python_version, ignore=ignore, silence=silence
+        )
+        return output.show(report, output_format, language)
     with progress.of_files(language) as label_progress:
         report = check(
             repo,

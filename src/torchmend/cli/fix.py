@@ -82,6 +82,9 @@ def command(
     if output_format == "json":
         output.write_json(rendering.data(report, say))
         return int(report.failed)
+    if output_format == "sarif":
+        output.write_sarif(report, say)
+        return int(report.failed)
     terminal = output.terminal(sys.stderr)
     if output_format == "markdown":
         output.write(rendering.markdown(report, language))

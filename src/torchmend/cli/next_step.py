@@ -108,15 +108,23 @@ def guided(report: R) -> R:
     """`report` with its commands filled in, and the one to type next."""
     typed = Typed()
     options = tuple((name, tuple(typed.carried(name, report.facts))) for name in ("check", "plan", "fix"))
+    if typed.values.get("latest"):
+        newest = ("--torch", report.facts.torch or "")
+        options = tuple(
+            (name, (*words, *(["--latest"] if name == "check" else newest))) for name, words in options
+        )
     report = written_for(report, replace(report.terminal, repo=typed.folder, options=options))
     if report.failed and report.findings:
         return replace(report, next=report.next or next(filter(None, _after_error(typed, report)), None))
-    if typed.name == "check" and typed.repo:
+    if typed.name == "check" and typed.repo and not (report.unfinished or typed.values["latest"]):
         return replace(report, next=_after_check(typed, report))
     if typed.name == "labels" and typed.values["repair"]:
         text = Text("point the program at the copies, then try a few steps on virtual GPUs")
         return replace(report, next=Check(text, line("rehearse", "--gpu", "NAME", "--", "COMMAND")))
-    if typed.name == "rehearse" and getattr(report, "tier", None):  # None: torch never started
+    is_a_notebook = any(word.endswith(".ipynb") for word in typed.values.get("command", ()))
+    if (
+        typed.name == "rehearse" and getattr(report, "tier", None) and not is_a_notebook
+    ):  # None: torch never started
         text = Text("on the real GPUs, the guard makes any error in the first steps exact")
         words = typed.values["command"]
         if largest := getattr(report, "largest", None):

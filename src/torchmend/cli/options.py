@@ -1,8 +1,12 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Callable
+from typing import Any
+
 import click
 
 from torchmend.cli.command import Command as Command
+from torchmend.cli.output import SHOWS_ALL
 from torchmend.i18n.language import LANGUAGES, default_language
 from torchmend.model.text import Text
 
@@ -50,13 +54,33 @@ silence = click.option(
     metavar="CAUSE[:PATH]",
     help=Text("Leave this cause out: everywhere, or in one file or folder of REPO. Repeatable."),
 )
-output_format = click.option(
+page_format = click.option(
     "--format",
     "output_format",
     type=click.Choice(["text", "json", "markdown"]),
     default="text",
-    help=Text("Markdown is for a bug report, and hides private names."),
+    help=Text("The format. Default: text."),
 )
+_report_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json", "markdown", "sarif"]),
+    default="text",
+    help=Text("Markdown is for a bug report, and hides private names. SARIF is for code scanning."),
+)
+_shows_all = click.option(
+    "--all",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, is_given: context.meta.update({SHOWS_ALL: is_given}),
+    help=Text("Show every finding in full, and all that was checked."),
+)
+
+
+def output_format(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _report_format(_shows_all(function))
+
+
 language = click.option(
     "--lang",
     "language",

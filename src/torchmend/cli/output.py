@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from typing import Any, Protocol, TextIO
 
+import click
+
 from torchmend.cli.next_step import guided
 from torchmend.i18n.language import LANGUAGES, Say, default_language, speaker
 from torchmend.model.errors import InputError
@@ -16,6 +18,7 @@ from torchmend.model.text import Text
 from torchmend.report import plain
 from torchmend.report.terminal import Terminal
 
+SHOWS_ALL = "torchmend.all"  # the key under which the command line holds `--all`
 _WIDEST = 120
 
 
@@ -30,12 +33,15 @@ def language_in(args: Sequence[str]) -> str:
 def terminal(stream: TextIO | None = None) -> Terminal:
     """rich's `Console` can tell this too, but importing it adds 11% to explaining a short log."""
     stream = stream or sys.stdout
+    is_brief = not click.get_current_context().meta.get(SHOWS_ALL)
     if not stream.isatty():
-        return Terminal()
+        return Terminal(is_brief=is_brief)
     width = os.get_terminal_size(stream.fileno()).columns
     # The old Windows console prints escapes as they are; Windows Terminal announces itself.
     capable = os.environ.get("TERM") != "dumb" and (os.name != "nt" or "WT_SESSION" in os.environ)
-    return Terminal(min(width, _WIDEST) if width >= 40 else None, capable and not os.environ.get("NO_COLOR"))
+    return Terminal(
+        min(width, _WIDEST) if width >= 40 else None, capable and not os.environ.get("NO_COLOR"), is_brief
+    )
 
 
 def write(text: str | bytes) -> None:
@@ -62,6 +68,12 @@ def write_json(data: object) -> None:
     )
 
 
+def write_sarif(report: Report, say: Say) -> None:
+    from torchmend.cli.sarif import sarif_data
+
+    write_json(sarif_data(report, say))
+
+
 class Forms(Protocol):
     """A module of `torchmend.report` that renders one kind of report."""
 
@@ -80,8 +92,10 @@ def show(report: Report, output_format: str, language: str, forms: Forms = plain
     report, say = guided(report), speaker(language)
     if output_format == "json":
         write_json(forms.data(report, say))
+    elif output_format == "sarif":
+        write_sarif(report, say)
     elif output_format == "markdown":
         write(forms.markdown(report, language))
     else:
         write(forms.text(report, say, terminal()))
-    return int(report.failed)
+    return 1 if report.failed else 2 if report.unfinished else 0

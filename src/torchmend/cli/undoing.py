@@ -18,6 +18,8 @@ def show_undo(repo: str, output_format: str, language: str, *, apply: bool) -> i
     report, say = undo(repo), speaker(language)
     if output_format == "json":
         output.write_json(as_json.data(report, say))
+    elif output_format == "sarif":
+        output.write_sarif(report, say)
     elif output_format == "markdown":
         output.write(rendering.undo_markdown(report, language))
     else:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchmend.commands.arguments import PathLike
+from torchmend.commands.cells import in_cells, saved_in
 from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import given_facts
 from torchmend.evidence.machine import privacy, probe
@@ -62,7 +63,36 @@ def check(
         from torchmend.commands.label_config import labels_of
 
         seen = replace(seen, labels=labels_of(os.fspath(repo), os.fspath(config), label_progress))
-    return replace(report_on(seen), private_names=privacy.private_names())
+    return _finished(seen, repo)
+
+
+def _finished(seen: Observations, repo: PathLike | None) -> Report:
+    report = replace(report_on(seen), private_names=privacy.private_names())
+    if repo is None or seen.source is None:
+        return report
+    has_built = seen.machine and any(one.place == "repository" for one in seen.machine.extensions)
+    if not (seen.source().has_code or seen.labels or has_built):
+        reason = Text(
+            "`{path}` holds no source that could be read, so the project was not checked", path=repo
+        )
+        report = replace(report, unfinished=reason, notes=(*[reason] * report.failed, *report.notes))
+    return in_cells(report, saved_in(repo))
+
+
+def check_latest(
+    repo: PathLike,
+    *,
+    gpus: str | Iterable[str] = (),
+    python_version: str | None = None,
+    ignore: str | Iterable[str] = (),
+    silence: str | Iterable[str] = (),
+) -> Report:
+    """Judge the source alone, against the newest releases that the tables know. Nothing is probed."""
+    from torchmend.commands.latest import latest_facts
+
+    given = given_facts(gpus=gpus, python_version=python_version)
+    require_known_cards(given, or_later=True)
+    return _finished(with_repository(Observations(given=latest_facts(given)), repo, ignore, silence), repo)
 
 
 def snapshot(

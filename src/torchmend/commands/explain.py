@@ -14,6 +14,7 @@ from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import given_facts
 from torchmend.evidence.flight.recognising import looks_like_a_dump
 from torchmend.evidence.logs import reader, sources
+from torchmend.evidence.machine.files import is_file
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
@@ -119,6 +120,15 @@ def machine_of(
     return observe(given, python=python, machine=machine, repo=repo)
 
 
+def _with_the_source(seen: Observations, logs: Sequence[sources.Source], repo: PathLike) -> Report:
+    """A notebook whose outputs are the log is not read as source too, so that its lines mean one thing."""
+    from torchmend.commands.cells import in_cells, saved_in
+
+    notebooks = (Path(one.name).resolve() for one in logs if one.name.endswith(".ipynb"))
+    own = [str(path) for path in notebooks if path.is_relative_to(Path(repo).resolve()) and is_file(path)]
+    return in_cells(report_on(with_repository(seen, repo, own)), saved_in(repo, own))
+
+
 def explain_sources(
     logs: Sequence[sources.Source],
     given: Facts,
@@ -140,7 +150,7 @@ def explain_sources(
             raise
         log = None  # whatever else lies in the folder of the dumps
     seen = Observations(given=given, log=lambda: log, flight=flight, machine=machine)
-    report = report_on(with_repository(seen, repo))
+    report = report_on(seen) if repo is None else _with_the_source(seen, logs, repo)
     if machine is None:
         return report
     from torchmend.evidence.machine.privacy import private_names

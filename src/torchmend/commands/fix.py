@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.cells import in_cells, saved_in
 from torchmend.commands.drafting import Drafting, judged
 from torchmend.commands.repository import open_repository
 from torchmend.commands.target import target_facts
@@ -68,7 +69,8 @@ def fix(
         tuple(one if apply else replace(one, location=draft.on_disk(one.location)) for one in changes)
         for changes in (mended.withheld, mended.by_hand)
     )
-    return FixReport(
+    made = in_cells(tuple(mended.made), saved_in(repo))  # before the files change
+    report = FixReport(
         paths=tuple(edit.path for edit in edits),
         diff=unified_diff(edits),
         notes=(
@@ -79,13 +81,14 @@ def fix(
             *_builds(mended.left, [edit.path for edit in edits], apply),
         ),
         undo=apply_with_undo(tree.root, edits) if apply else None,
-        made=tuple(mended.made),
+        made=made,
         withheld=withheld,
         by_hand=by_hand,
         findings=findings,
         facts=facts,
         private_names=private_names(),
     )
+    return in_cells(report, saved_in(repo))
 
 
 def after_interruption(repo: PathLike, apply: bool) -> list[Text]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.cells import in_cells, saved_in
 from torchmend.commands.check import observe, require_known_cards
 from torchmend.commands.diagnosing import report_on
 from torchmend.commands.given import given_facts
@@ -177,17 +178,18 @@ def plan(
         private_names=private_names(),
         plan=None,
     )
+    scripts = dict if repo is None else saved_in(repo)
     if isinstance(outcome, Impasse):
-        return replace(
-            report, findings=report_on(Observations(given=facts, impasse=outcome)).findings, impasse=outcome
-        )
+        findings = report_on(Observations(given=facts, impasse=outcome)).findings
+        return in_cells(replace(report, findings=findings, impasse=outcome), scripts)
     if create is None:
-        return replace(report, plan=outcome)
+        return in_cells(replace(report, plan=outcome), scripts)
 
     from torchmend.commands.creating import created
 
     folder = Path(os.path.expanduser(create))  # noqa: PTH111 - never raises
     needs, base = project.needs if project else None, observed.environment.python
-    return created(
+    made = created(
         report, outcome, needs, folder, options, base=base, gpus=gpus, driver=driver, announce=announce
     )
+    return in_cells(made, scripts)

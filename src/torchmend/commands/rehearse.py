@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 from torchmend.commands import fitting
 from torchmend.commands.arguments import PathLike, listed
+from torchmend.commands.cells import in_cells, scripts_in
 from torchmend.commands.check import observe, require_known_cards
 from torchmend.commands.diagnosing import report_on, with_source
 from torchmend.commands.given import card_names, given_facts
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.machine import privacy
 from torchmend.evidence.machine.files import is_file
+from torchmend.evidence.machine.interpreter import find_interpreter
 from torchmend.evidence.repo.loaded import Loaded
 from torchmend.evidence.repo.portable_modules import extensions_in
 from torchmend.evidence.repo.texts import Texts
 from torchmend.knowledge.cuda import card_memory
 from torchmend.knowledge.cuda.cards import multiprocessors
+from torchmend.launch import notebooks
 from torchmend.launch.interpreter import interpreter_of
 from torchmend.launch.rehearsal import Output, run_rehearsal
 from torchmend.model import secrets
@@ -92,6 +95,9 @@ def rehearse(
     check_arguments(command, options)
     if largest:
         fitting.require_a_place(command)
+    if notebooks.named_in(command) is not None:
+        named = find_interpreter(os.fspath(python)).environment.python if python else None
+        notebooks.runnable(command := notebooks.with_a_python(command, named))  # a bad one is refused at once
     observed = observe_for(command, options.gpus, repo, python, machine, driver)
     texts = open_repository(_root(command, repo))
     stage = Stage(observed, texts, read_repository(texts, command=command), repo, machine is not None)
@@ -99,7 +105,8 @@ def rehearse(
     def run(words: Sequence[str]) -> RehearsalReport:
         return rehearse_on(stage, words, options, announce)[0]
 
-    return fitting.largest(command, run, announce) if largest else run(command)
+    report = fitting.largest(command, run, announce) if largest else run(command)
+    return in_cells(report, lambda: scripts_in(texts))
 
 
 def rehearse_on(
@@ -119,7 +126,9 @@ def rehearse_on(
             if shapes_only
             else Text("a rehearsal needs torch 1.4 or later, not {torch}", torch=observed.facts.torch)
         )
+    command, of_a_notebook = notebooks.runnable(command)
     settings = {
+        **of_a_notebook,
         "cards": [
             (card.gpu.name, *divmod(card.gpu.arch or 0, 10), card.memory, multiprocessors(card.gpu))
             for card in cards
@@ -194,7 +203,9 @@ def check_arguments(
 def _root(command: Sequence[str], repo: PathLike | None) -> Path:
     """The repository, or else the working folder, or the script's own if it lies elsewhere."""
     here = Path(os.path.realpath(repo if repo is not None else "."))
-    script = next((Path(word).resolve() for word in command if word.endswith(".py") and is_file(word)), None)
+    script = next(
+        (Path(word).resolve() for word in command if word.endswith((".py", ".ipynb")) and is_file(word)), None
+    )
     is_vast = here in (Path(os.path.realpath(os.path.expanduser("~"))), Path(here.anchor))  # noqa: PTH111
     if repo is None and script and (is_vast or not script.is_relative_to(here)):
         return script.parent

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from torchmend.commands.arguments import is_strict
 from torchmend.evidence.machine.files import is_file, is_folder
-from torchmend.launch import flight, recorded
+from torchmend.launch import flight, notebooks, recorded
 from torchmend.launch import folder as layout
 from torchmend.launch.folder import RunFolder
 from torchmend.launch.interpreter import interpreter_of
@@ -217,6 +217,10 @@ def run(
     """
     if not command:
         raise InputError(NO_COMMAND)
+    if notebooks.named_in(command) is not None:
+        raise InputError(
+            Text("`run` starts no notebook by itself; name a runner, as in `-- jupyter execute train.ipynb`")
+        )
     if repo is not None and not is_folder(repo):
         raise InputError(Text("the repository `{path}` is not a folder", path=repo))
     repo = os.path.realpath(repo) if repo else _repository(command)

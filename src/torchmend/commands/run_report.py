@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from torchmend.causes.guard import Guard
 from torchmend.commands.arguments import PathLike, is_strict
+from torchmend.commands.cells import in_cells, saved_in
 from torchmend.commands.check import observe
 from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.diagnosis.job import learning
@@ -84,7 +85,7 @@ def run_report(
         run=run,
         foreseen=check.findings if check else None,
     )
-    report = report_on(with_repository(seen, repo))
+    report = in_cells(report_on(with_repository(seen, repo)), dict if repo is None else saved_in(repo))
     status = run.ending.data.status if run.ending else None
     hosts = {one.event.host for one in run.processes} | {one.event.host for one in run.started}
     return RunReport(

@@ -175,6 +175,7 @@ def _toolchain_seen(machine: Machine, case: Case) -> Seen | None:
         parts.append(f"{compiler.family} {compiler.version}")
     if nvcc and not sources_to_compile(machine) and (obstacle := next(obstacles(machine), None)):
         parts.append(Text("would matter only for building an extension: {problem}", problem=obstacle.message))
+        return Seen(joined(parts), judged=False)
     return Seen(joined(parts))
 
 

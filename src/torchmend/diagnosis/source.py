@@ -33,7 +33,9 @@ def judge_source(source: Source, facts: Facts, guard: Guard) -> Report:
         ROWS, catalogue.rules("source"), (source, facts), source.silences.heard, guard
     )
     findings = tuple(_offering_portable(one, source) for one in findings)
-    return Report(facts=facts, findings=findings, notes=source.notes, checked=rows)
+    return Report(
+        facts=facts, findings=findings, notes=source.notes, checked=rows if source.has_code else rows[:1]
+    )
 
 
 def judge_environment(source: Source, machine: Machine, guard: Guard) -> Report:

@@ -2,6 +2,7 @@
 
 from torchmend.causes.installation._lacking_uses.faults import installed_of, package_in
 from torchmend.causes.installation.package_missing.lacking import Finder
+from torchmend.causes.on_machine import joined
 from torchmend.diagnosis.topics import Row, Seen
 from torchmend.knowledge.cuda.targets import distinct
 from torchmend.knowledge.history import library_of, tables_date
@@ -20,14 +21,16 @@ def _counted(text: Text, facts: Facts) -> Seen:
 
 
 def _source_seen(source: Source, facts: Facts) -> Seen:
-    return Seen(Text("files read: {count}", count=source.files_read), bool(source.files_read))
+    return Seen(Text("files read: {count}", count=source.files_read), source.has_code)
 
 
 def _demands_seen(source: Source, facts: Facts) -> Seen | None:
     named = [f"{one.package}{one.span}" for one in source.demands]
     named += ["flash-attn"] * bool(source.flash_attention)
     judged = all(facts.version_of(one.package)[0] for one in source.demands)
-    return Seen(", ".join(dict.fromkeys(named)), judged) if named else None
+    if source.flash_attention and not facts.version_of("flash-attn")[0]:
+        named[-1], judged = Text("flash-attn, whose release is not known"), False
+    return Seen(joined(list(dict.fromkeys(named))), judged) if named else None
 
 
 def _apis_seen(source: Source, facts: Facts) -> Seen:
@@ -105,7 +108,7 @@ def _batches_seen(source: Source, facts: Facts) -> Seen | None:
 ENVIRONMENT_ROWS = (Row("imports", Text("imports"), _imports_seen),)
 ROWS = (
     Row("source", Text("source"), _source_seen),
-    Row("demands", Text("requirements"), _demands_seen),
+    Row("demands", Text("required versions"), _demands_seen),
     Row("apis", Text("removed APIs"), _apis_seen),
     Row("history", Text("library releases"), _history_seen),
     Row("targets", Text("build targets"), _targets_seen),

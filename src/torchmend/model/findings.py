@@ -21,9 +21,11 @@ UNEXPLAINED = "unexplained"  # the id of a failure that no cause fits
 class Location:
     path: str
     line: int | None = None
+    cell: int | None = None  # of a notebook, counted from 1. The line is then one of that cell.
 
     def __str__(self) -> str:
-        return self.path if self.line is None else f"{self.path}:{self.line}"
+        place = f"{self.path}:cell {self.cell}" if self.cell else self.path
+        return place if self.line is None else f"{place}:{self.line}"
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Frame:
     function: str
     code: str
     is_user: bool
+    cell: int | None = None  # as in a `Location`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +129,7 @@ class Finding:
     rival: bool = False  # another explanation of the first finding's failure
     yields_to_a_run: bool = False  # It rests on a reading of imports, which a job that ran outweighs.
     is_met: bool = False  # A rehearsal ran into it, and it was not only foreseen.
+    is_aside: bool = False  # It is a warning about code that a usual run does not come to.
     is_silent: bool = False  # It stops nothing: the job runs, and learns wrongly.
     is_general: bool = False  # It rests on words that any program can fail in.
     related: tuple[Location, ...] = ()
@@ -173,6 +177,7 @@ class Report:
     private_names: tuple[str, ...] = ()  # hosts and accounts seen in the input; Markdown hides them
     checked: tuple[Checked, ...] = ()
     doubt: str = ""  # why "no failure found" would claim too much, although there is no error
+    unfinished: str | None = None  # why the command could not do its whole job
     terminal: Terminal = field(default=Terminal())  # for which the commands are written
     next: Help | None = None  # the one step to take now; only the command line sets it
 

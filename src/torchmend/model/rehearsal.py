@@ -194,7 +194,6 @@ class RehearsalReport(Report):
     tier: Literal["full", "reduced"] | None = None
     peaks: tuple[Peak, ...] | None = None  # one for each GPU; None where memory was not counted
     largest: int | None = None  # the largest N that fits, if that was asked
-    unfinished: str | None = None  # why nothing can be said of the rest of the run
     sandbox: Sandbox = "none"
     changes: tuple[Change, ...] = ()
 

@@ -231,6 +231,7 @@ class Home(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Source:
     files_read: int = 0
+    has_code: bool = True  # and not only prose
     ignored: tuple[str, ...] = ()  # the files and folders that the user left out
     builds: tuple[NativeBuild, ...] = ()
     compiled: Callable[[], tuple[Compiled, ...]] = tuple  # is read when it is first asked for

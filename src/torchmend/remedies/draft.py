@@ -14,7 +14,7 @@ from torchmend.model.source import Splice
 from torchmend.model.text import Text
 from torchmend.remedies.edits import current_bytes
 from torchmend.remedies.preamble import providing
-from torchmend.remedies.rewrite import Layout, rewrite
+from torchmend.remedies.rewrite import layout_of, rewrite
 from torchmend.remedies.syntax import parses
 
 
@@ -71,7 +71,7 @@ class Draft:
         if path not in self._saved:
             try:
                 data = current_bytes(self._root, path)
-                self._saved[path] = None if data is None else Layout(data).text
+                self._saved[path] = None if data is None else layout_of(path, data).text
             except (InputError, ValueError):
                 self._saved[path] = None
         return self._saved[path]

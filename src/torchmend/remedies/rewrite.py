@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from torchmend.model import notebook
 from torchmend.model.charset import encoding_of
 from torchmend.model.edits import Edit
 from torchmend.model.errors import InputError
@@ -44,11 +45,29 @@ class Layout:
         return "".join(lines).encode(self.encoding)
 
 
+class NotebookLayout:
+    """Its text is the notebook's script."""
+
+    encoding = "utf_8"
+
+    def __init__(self, data: bytes) -> None:
+        self._saved = data.decode()
+        self.text = notebook.script_of(self._saved)
+        notebook.with_script(self._saved, self.text)
+
+    def stored(self, text: str) -> bytes:
+        return notebook.with_script(self._saved, text).encode()
+
+
+def layout_of(path: str, data: bytes) -> Layout | NotebookLayout:
+    return NotebookLayout(data) if path.endswith(notebook.SUFFIX) else Layout(data)
+
+
 def rewrite(root: Path, path: str, change: Callable[[str], str]) -> Edit:
     """`change` sees text with plain line feeds."""
     before = current_bytes(root, path)
     try:
-        layout = Layout(b"\0" if before is None else before)
+        layout = layout_of(path, b"\0" if before is None else before)
     except ValueError as error:
         raise InputError(
             Text("`{path}` is missing, or is no text that can be edited", path=root / path)
@@ -62,4 +81,8 @@ def rewrite(root: Path, path: str, change: Callable[[str], str]) -> Edit:
                 path=root / path,
                 encoding=layout.encoding,
             )
+        ) from error
+    except ValueError as error:
+        raise InputError(
+            Text("an edit of `{path}` would reach across its cells; nothing was changed", path=root / path)
         ) from error

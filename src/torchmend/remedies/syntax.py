@@ -12,4 +12,4 @@ def parses(path: str, text: str) -> bool:
             json.loads(text)
         except (ValueError, RecursionError):
             return False
-    return not path.endswith(".py") or syntax_tree_if_valid(text) is not None
+    return not path.endswith((".py", ".ipynb")) or syntax_tree_if_valid(text) is not None

@@ -32,18 +32,18 @@ def facts_data(facts: Facts) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any, say: Say) -> Any:  # noqa: ANN401
+def plain(value: Any, say: Say) -> Any:  # noqa: ANN401
     """Details and remedies hold text from logs, which loses its secrets like any other."""
     if isinstance(value, dict):
-        return {key: _plain(one, say) for key, one in value.items()}
+        return {key: plain(one, say) for key, one in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(one, say) for one in value]
+        return [plain(one, say) for one in value]
     return say(value) if isinstance(value, str) else value
 
 
 def remedy_data(remedy: Remedy | None, say: Say) -> object:
     packages = {"packages": remedy.packages} if isinstance(remedy, Install) else {}
-    return _plain({"kind": remedy.kind, **packages, **vars(remedy)}, say) if remedy else None
+    return plain({"kind": remedy.kind, **packages, **vars(remedy)}, say) if remedy else None
 
 
 def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, Any]]:
@@ -53,8 +53,12 @@ def help_data(steps: Iterable[Help], say: Say) -> list[dict[str, Any]]:
     ]
 
 
+def _cell(cell: int | None) -> dict[str, int]:
+    return {"cell": cell} if cell else {}
+
+
 def location_data(location: Location) -> dict[str, Any]:
-    return {"path": location.path, "line": location.line}
+    return {"path": location.path, "line": location.line, **_cell(location.cell)}
 
 
 def _evidence(items: Iterable[Evidence], say: Say) -> list[dict[str, str]]:
@@ -69,10 +73,11 @@ def _finding(finding: Finding, say: Say) -> dict[str, Any]:
         "confidence": finding.confidence,
         "rival": finding.rival,
         "message": say(finding.message),
-        "details": _plain(finding.details, say),
+        "details": plain(finding.details, say),
         "location": location_data(finding.location) if finding.location else None,
         "excerpt": finding.excerpt,
         "frame": {"path": frame.path, "line": frame.line, "function": frame.function, "code": frame.code}
+        | _cell(frame.cell)
         if frame
         else None,
         "related": [location_data(location) for location in finding.related],
@@ -91,6 +96,7 @@ def data(report: Report, say: Say) -> dict[str, Any]:
         "findings": [_finding(finding, say) for finding in report.findings],
         "notes": [say(note) for note in report.notes],
         "next": help_data([report.next], say)[0] if report.next else None,
+        "unfinished": report.unfinished and say(report.unfinished),
         **checked.data(report.checked, say),
         **report.own_data(),
     }

@@ -6,13 +6,13 @@ from dataclasses import replace
 from rich.cells import cell_len
 
 from torchmend.i18n.language import Say
-from torchmend.model.findings import Evidence, Finding, Help, Report
-from torchmend.model.text import printable
-from torchmend.report import checked, words
+from torchmend.model.findings import Evidence, Help, Location, Report
+from torchmend.model.text import Text, printable, some
+from torchmend.report import brief, checked, words
+from torchmend.report.brief import Entry, Selection
 from torchmend.report.terminal import Terminal, column
 
 _RELATED = 3
-_SCREEN = 22  # lines of a small terminal, less the prompts
 
 
 def help_lines(steps: Iterable[Help], say: Say, terminal: Terminal, label: str = "") -> Iterator[str]:
@@ -27,13 +27,24 @@ def next_lines(step: Help | None, say: Say, terminal: Terminal, indent: str = ""
     return list(help_lines([step] if step else [], say, terminal, f"{indent}{say(words.NEXT)}: "))
 
 
-def _place(finding: Finding, say: Say, terminal: Terminal) -> Iterator[str]:
+def _steps(steps: Iterable[Help], next_step: Help | None, say: Say, terminal: Terminal) -> Iterator[str]:
+    for step in steps:
+        yield from (
+            next_lines(step, say, terminal, "  ") if step == next_step else help_lines([step], say, terminal)
+        )
+
+
+def _place(entry: Entry, say: Say, terminal: Terminal) -> Iterator[str]:
+    finding, arrow = entry.finding, f"  {terminal.paint('-->', 'blue')} "
     if finding.rival:
-        yield f"  {terminal.paint('-->', 'blue')} {say(words.RIVAL)}"
+        yield arrow + say(words.RIVAL)
     elif finding.location:
         ranks = f" ({say(words.ranks(finding))})" if finding.ranks else ""
-        yield f"  {terminal.paint('-->', 'blue')} {printable(say(str(finding.location)))}{ranks}"
-        if finding.excerpt:
+        place: str = str(finding.location)
+        if not entry.is_whole and (others := len(_other_places(entry))):
+            place = Text("{names} and {count} more", names=place, count=others)
+        yield arrow + printable(say(place)) + ranks
+        if finding.excerpt and entry.is_whole:
             number = str(finding.location.line or "").rjust(3)
             gutter = terminal.paint(" " * len(number) + " |", "blue")
             yield from (
@@ -43,15 +54,16 @@ def _place(finding: Finding, say: Say, terminal: Terminal) -> Iterator[str]:
             )
 
 
-def _finding(finding: Finding, say: Say, terminal: Terminal, first_step: Help | None) -> Iterator[str]:
+def _other_places(entry: Entry) -> list[Location]:
+    places = (place for one in (entry.finding, *entry.repeats) for place in (one.location, *one.related))
+    return [one for one in dict.fromkeys(places) if one and one != entry.finding.location]
+
+
+def _facts(entry: Entry, say: Say, terminal: Terminal) -> Iterator[str]:
     def cited(evidence: Evidence) -> str:
         return f"{say(evidence.text)} ({say(evidence.origin)})" if evidence.origin else say(evidence.text)
 
-    headline = f"{say(words.SEVERITY[finding.severity])}[{finding.cause}]: "
-    yield from terminal.labelled(
-        headline, say(finding.message), "red" if finding.severity == "error" else "yellow", 2
-    )
-    yield from _place(finding, say, terminal)
+    finding = entry.finding
     rows: dict[str, list[str]] = {
         words.CONFIDENCE_LABEL: [say(words.CONFIDENCE[finding.confidence])],
         words.EVIDENCE: [cited(evidence) for evidence in finding.evidence],
@@ -59,45 +71,88 @@ def _finding(finding: Finding, say: Say, terminal: Terminal, first_step: Help | 
     }
     if finding.frame and not finding.rival:
         rows[words.YOUR_CODE] = [say(words.frame(finding.frame)), *filter(None, [finding.frame.code])]
-    if finding.related and not finding.rival:
-        more = ", ..." if len(finding.related) > _RELATED else ""
-        rows[words.ALSO_AT] = [say(", ".join(map(str, finding.related[:_RELATED]))) + more]
-    *labels, next_label = column([f"  {say(name)}:" for name in (*rows, words.NEXT)], gap=1)
-    for label, (name, texts) in zip(labels, rows.items(), strict=True):
+    if not finding.rival and (places := _other_places(entry)):
+        more = ", ..." if len(places) > _RELATED else ""
+        rows[words.ALSO_AT] = [say(", ".join(map(str, places[:_RELATED]))) + more]
+    labels = column([f"  {say(name)}:" for name in rows], gap=1)
+    for label, texts in zip(labels, rows.values(), strict=True):
         for index, text in enumerate(texts):
             yield from terminal.labelled(" " * cell_len(label) if index else label, text)
-        if name is words.CONFIDENCE_LABEL and first_step:
-            yield from help_lines([first_step], say, terminal, next_label)
-    yield ""
-    for note in finding.notes:
-        yield from terminal.labelled(f"  {say(words.NOTE)}: ", say(note), "blue")
-    yield from help_lines(finding.help, say, terminal)
+
+
+def _headline(entry: Entry) -> str:
+    """A short entry has no row for its confidence, so anything less than a proof is said here."""
+    finding, message = entry.finding, entry.finding.message
+    if not entry.is_whole and finding.confidence != "confirmed":
+        message = Text("{what} ({place})", what=message, place=words.CONFIDENCE[finding.confidence])
+    if not entry.repeats:
+        return message
+    names = list(dict.fromkeys(name for one in entry.repeats if (name := one.details.get("name"))))
+    count = len(entry.repeats)
+    if names:
+        return Text(
+            "{message}; and {count} more of this cause: `{names}`",
+            message=message,
+            count=count,
+            names=some(names),
+        )
+    return Text("{message}; and {count} more of this cause", message=message, count=count)
+
+
+def _entry(entry: Entry, next_step: Help | None, say: Say, terminal: Terminal) -> Iterator[str]:
+    finding = entry.finding
+    label = f"{say(words.SEVERITY[finding.severity])}[{finding.cause}]: "
+    yield from terminal.labelled(
+        label, say(_headline(entry)), "red" if finding.severity == "error" else "yellow", 2
+    )
+    yield from _place(entry, say, terminal)
+    if entry.is_whole:
+        yield from _facts(entry, say, terminal)
+        yield from [""] * bool(finding.notes or finding.help)
+        for note in finding.notes:
+            yield from terminal.labelled(f"  {say(words.NOTE)}: ", say(note), "blue")
+    yield from _steps(finding.help, next_step, say, terminal)
     yield ""
 
 
-def _findings(report: Report, say: Say, terminal: Terminal, first_step: Help | None) -> Iterator[str]:
-    said: set[Help] = set()
-    for finding in report.findings:
-        fresh = tuple(step for step in finding.help if step not in said)
+def _topics(report: Report, say: Say, terminal: Terminal) -> Iterator[str]:
+    for status, label in (("ok", Text("ok")), ("unknown", Text("not checked"))):
+        if titles := [say(row.title) for row in report.checked if row.status == status]:
+            yield from terminal.labelled(f"{say(label)}: ", ", ".join(titles), checked.COLOURS[status])
+
+
+def _parts(
+    report: Report, chosen: Selection, summary: str, say: Say, terminal: Terminal
+) -> tuple[list[str], list[str]]:
+    """The findings, and the end. The next step stands once: among the help, or else last."""
+    found: list[str] = []
+    said: set[Help | None] = set()
+    for entry in chosen.entries:
+        fresh = tuple(step for step in entry.finding.help if step not in said)
         said.update(fresh)
-        yield from _finding(replace(finding, help=fresh), say, terminal, first_step)
-        first_step = None
+        found += _entry(
+            entry._replace(finding=replace(entry.finding, help=fresh)), report.next, say, terminal
+        )
+    end = list(
+        _topics(report, say, terminal)
+        if terminal.is_brief
+        else checked.text_lines(report.checked, say, terminal)
+    )
+    for note in chosen.notes:
+        end += terminal.labelled(f"{say(words.NOTE)}: ", say(note), "blue")
+    for sentence in filter(None, (chosen.rest, summary or words.summary(report))):
+        end += terminal.labelled("", say(sentence))
+    return found, end + next_lines(None if report.next in said else report.next, say, terminal)
 
 
 def render(report: Report, say: Say, terminal: Terminal, lead: Iterable[str] = (), summary: str = "") -> str:
     """A command with more than findings to show gives its `lead` lines, and its own `summary`.
 
-    An error comes before all else. A report that fills more than a screen has its next step at both ends.
+    An error comes before all else.
     """
-    own, end = list(lead), list(checked.text_lines(report.checked, say, terminal))
-    for note in report.notes:
-        end += terminal.labelled(f"{say(words.NOTE)}: ", say(note), "blue")
-    end += terminal.labelled("", say(summary or words.summary(report)))
-    found = list(_findings(report, say, terminal, None))
-    step = next_lines(report.next, say, terminal)
-    is_long = len(own) + len(found) + len(end) + len(step) > _SCREEN
-    if is_long and report.failed:
-        found = list(_findings(report, say, terminal, report.next))
-    if is_long or not any(report.next in finding.help for finding in report.findings):
-        end += step
-    return "\n".join([*found, *own, *end] if report.failed else [*own, *found, *end]) + "\n"
+    whole = Selection([Entry(one) for one in report.findings], report.notes)
+    for chosen in brief.selections(report) if terminal.is_brief else [whole]:
+        found, end = _parts(report, chosen, summary, say, terminal)
+        if len(found) + len(end) <= brief.SCREEN:
+            break
+    return "\n".join([*found, *lead, *end] if report.failed else [*lead, *found, *end]) + "\n"

@@ -9,7 +9,7 @@ from torchmend.report import markup, words
 from torchmend.report.terminal import Terminal, column
 
 _STATUS = {"ok": Text("ok"), "unknown": Text("unknown"), **words.SEVERITY}
-_COLOURS = {"ok": "green", "unknown": "blue", "warning": "yellow", "error": "red"}
+COLOURS = {"ok": "green", "unknown": "blue", "warning": "yellow", "error": "red"}
 
 
 def text_lines(rows: Sequence[Checked], say: Say, terminal: Terminal) -> Iterator[str]:
@@ -17,7 +17,7 @@ def text_lines(rows: Sequence[Checked], say: Say, terminal: Terminal) -> Iterato
         statuses = column([say(_STATUS[row.status]) for row in rows])
         titles = column([say(row.title) for row in rows])
         for row, status, title in zip(rows, statuses, titles, strict=True):
-            yield from terminal.labelled(status + title, say(row.text), _COLOURS[row.status])
+            yield from terminal.labelled(status + title, say(row.text), COLOURS[row.status])
         yield ""
 
 

@@ -10,7 +10,7 @@ from torchmend.model.findings import Location
 from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
 from torchmend.model.undo import UndoReport
-from torchmend.report import as_json, markup, words
+from torchmend.report import as_json, brief, markup, words
 from torchmend.report.redaction import redacting_speaker
 from torchmend.report.terminal import Terminal
 
@@ -23,8 +23,9 @@ def _items(changes: Sequence[Change]) -> list[tuple[str, str]]:
     return [(words.placed(what, at), risk) for (what, risk), at in places.items()]
 
 
-def _sections(report: FixReport) -> dict[str, list[tuple[str, str]]]:
+def _sections(report: FixReport, is_brief: bool = False) -> dict[str, list[tuple[str, str]]]:
     spoken_for = {(one.cause, one.location) for one in (*report.withheld, *report.by_hand)}
+    left = [one for one in report.findings if (one.cause, one.location) not in spoken_for]
     others = [
         (
             words.placed(
@@ -38,9 +39,11 @@ def _sections(report: FixReport) -> dict[str, list[tuple[str, str]]]:
             ),
             "",
         )
-        for one in report.findings
-        if (one.cause, one.location) not in spoken_for
+        for one in left
+        if one.severity == "error" or not is_brief
     ]
+    if is_brief and (hidden := [one for one in left if one.severity != "error"]):
+        others.append((Text("`--all` also shows {rest}", rest=brief.counted(brief.WARNINGS, hidden)[0]), ""))
     sections: dict[str, list[tuple[str, str]]] = {
         Text("changed") if report.undo else Text("in the diff"): _items(report.made),
         Text("only with `--unsafe`"): _items(report.withheld),
@@ -74,7 +77,7 @@ def summary(report: FixReport) -> str:
 
 def text_lines(report: FixReport, say: Say, terminal: Terminal) -> Iterator[str]:
     """Yields everything but the diff and the summary."""
-    for heading, items in _sections(report).items():
+    for heading, items in _sections(report, terminal.is_brief).items():
         yield say(heading) + ":"
         for item, risk in items:
             yield from terminal.labelled("  - ", say(item))

@@ -46,12 +46,22 @@ def _versions(report: MendReport) -> Iterator[Help]:
 
 def _is_worth_a_line(finding: Finding) -> bool:
     """What `check` says of compilers and kernels matters little once the run is past them."""
-    is_in_python = finding.location is not None and finding.location.path.endswith(".py")
+    is_in_python = finding.location is not None and finding.location.path.endswith((".py", ".ipynb"))
     return (
         finding.severity == "warning"
         and finding.confidence != "possible"
         and (finding.is_met or is_in_python)
     )
+
+
+def _real_run(report: MendReport) -> list[Help]:
+    if report.command:
+        return [Help(Text("on the machine with the GPUs"), report.command)]
+    text = Text(
+        "open the notebook again in a fresh kernel of `{python}`, and run all its cells", python=report.python
+    )
+    lines = "\n".join(f"%env {name}={value}" for name, value in report.settings.items() if value is not None)
+    return [Help(text), *[Help(Text("put this into its first cell"), lines)] * bool(lines)]
 
 
 def _sections(report: MendReport) -> dict[str, list[Help]]:
@@ -74,9 +84,7 @@ def _sections(report: MendReport) -> dict[str, list[Help]]:
             for place, line in (report.lacking.hints if report.lacking else ())
         ],
         Text("The way on"): list(report.ways_on),
-        Text("The real run"): []
-        if is_stuck
-        else [Help(Text("on the machine with the GPUs"), report.command)],
+        Text("The real run"): [] if is_stuck else _real_run(report),
     }
     return {heading: steps for heading, steps in sections.items() if steps}
 

@@ -75,7 +75,7 @@ def _summary(report: PlanReport) -> str:
 
 
 def _place(location: Location | None) -> dict[str, Any]:
-    return {"path": location and location.path, "line": location and location.line}
+    return as_json.location_data(location) if location else {"path": None, "line": None}
 
 
 def _package_data(one: Package, say: Say) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def _plan_data(plan: Plan, say: Say) -> dict[str, Any]:
         "required_fixes": [say(_placed(fix)) for fix in plan.required_fixes],
         "manual_fixes": [say(_placed(fix)) for fix in plan.manual_fixes],
         "fix_locations": [
-            {"api": fix.api, "path": place.path, "line": place.line, "by_hand": fix.by_hand}
+            {"api": fix.api, **_place(place), "by_hand": fix.by_hand}
             for fix in (*plan.required_fixes, *plan.manual_fixes)
             for place in fix.locations
         ],

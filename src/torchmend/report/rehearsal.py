@@ -36,6 +36,11 @@ _MOST_LISTED = 1000
 
 
 def _summary(report: RehearsalReport) -> str:
+    if report.failed and report.findings[0].is_silent:
+        return Text(
+            "the run would learn wrongly; for background, run `torchmend causes {cause}`",
+            cause=report.findings[0].cause,
+        )
     if report.failed:
         return Text(
             "the run would fail; for background, run `torchmend causes {cause}`",
@@ -45,6 +50,8 @@ def _summary(report: RehearsalReport) -> str:
         return Text("the rehearsal could not finish: {reason}", reason=report.unfinished)
     if report.largest:
         return Text("the largest N that fits is {largest}", largest=report.largest)
+    if any(one.is_silent for one in report.findings):
+        return Text("it runs, but may not learn as meant; optimiser steps: {steps}", steps=report.steps)
     if report.ran_to_end:
         return Text(
             "no failure found: the command ran to its end; optimiser steps: {steps}", steps=report.steps
@@ -64,7 +71,7 @@ def _with_notes(report: RehearsalReport) -> RehearsalReport:
     """An error found in the source does not hide that the run itself was cut short."""
     notes = [*report.notes, *_changes(report)]
     if report.failed and report.unfinished:
-        notes.append(Text("the rehearsal could not finish: {reason}", reason=report.unfinished))
+        notes.insert(0, Text("the rehearsal could not finish: {reason}", reason=report.unfinished))
     return replace(report, notes=tuple(notes))
 
 

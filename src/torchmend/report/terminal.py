@@ -43,6 +43,7 @@ def table(rows: Iterable[Sequence[str]], left: int) -> list[str]:
 class Terminal:
     width: int | None = None  # None: lines are not wrapped
     colour: bool = False
+    is_brief: bool = False  # only what stops the run is shown
 
     def paint(self, text: str, colour: str) -> str:
         if not self.colour or not text.strip():

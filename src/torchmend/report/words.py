@@ -23,7 +23,7 @@ def ranks(finding: Finding) -> str:
 
 
 def frame(frame: Frame) -> str:
-    place = f"{frame.path}:{frame.line}" if frame.line else frame.path
+    place = Location(frame.path, frame.line, frame.cell)
     return Text("`{place}` in `{function}`", place=place, function=frame.function)
 
 
@@ -35,8 +35,8 @@ def placed(what: str, places: Iterable[Location]) -> str:
 def summary(report: Report) -> str:
     errors = [finding for finding in report.findings if finding.severity == "error"]
     named = [finding for finding in errors if finding.cause != UNEXPLAINED]
-    if report.doubt and not errors:
-        return report.doubt
+    if not errors and (doubt := report.unfinished or report.doubt):
+        return doubt
     if report.checked and not errors:
         return Text("no error found in what could be checked")
     if not report.findings:
@@ -48,7 +48,8 @@ def summary(report: Report) -> str:
         )
     if not named:
         return Text("no known cause found, nothing changed")
-    if len(named) == 1:
+    count = len({finding.cause for finding in named})
+    if count == 1:
         return Text(
             "1 cause found, nothing changed; for background, run `torchmend causes {cause}`",
             cause=named[0].cause,
@@ -57,11 +58,11 @@ def summary(report: Report) -> str:
         return Text(
             "{count} possible causes, best first, nothing changed; for background, run `torchmend causes "
             "{cause}`",
-            count=len(named),
+            count=count,
             cause=named[0].cause,
         )
     return Text(
         "{count} causes found, nothing changed; for background, run `torchmend causes {cause}`",
-        count=len(named),
+        count=count,
         cause=named[0].cause,
     )

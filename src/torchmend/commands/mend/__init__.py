@@ -21,6 +21,7 @@ from torchmend.commands.plan import options_of
 from torchmend.commands.rehearse import STEPS, TIMEOUT, RehearsalOptions, check_arguments, observe_for
 from torchmend.evidence.machine.interpreter import find_interpreter
 from torchmend.evidence.repo.walk import walk
+from torchmend.launch import notebooks
 from torchmend.launch.interpreter import interpreter_of
 from torchmend.model.errors import InputError
 from torchmend.model.mend import MendReport, State
@@ -66,6 +67,7 @@ def mend(
     rehearsal = RehearsalOptions(listed(gpus), gpu_memory, steps, shapes_only, timeout, unprotected)
     check_arguments(command, rehearsal, ("--rounds", rounds, 0), ("--time-limit", time_limit, 0))
     _check_options(python, create, python_version, torch)
+    command = notebooks.with_a_python(command, "python")
     options = replace(options_of("uv", mirror, torch_mirror, torch), installs_toolkit=True)
     root = walk(repo).root
     request = Request(
@@ -119,7 +121,9 @@ def _check_options(
 def _start(root: Path, command: Sequence[str]) -> Path:
     """The working folder, unless it lies outside the repository and the command names nothing in it."""
     here = Path.cwd().resolve()
-    scripts = (word for word in command if word.endswith((".py", ".sh")) and not Path(word).is_absolute())
+    scripts = (
+        word for word in command if word.endswith((".py", ".sh", ".ipynb")) and not Path(word).is_absolute()
+    )
     return here if here.is_relative_to(root) or any((here / one).is_file() for one in scripts) else root
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from torchmend.causes import catalogue
 from torchmend.causes.installation import extension_abi_mismatch
+from torchmend.commands.cells import in_cells, saved_in, scripts_in
 from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.light_mmcv import ABSENT_OPERATORS
 from torchmend.commands.mend.loop import Loop
 from torchmend.commands.mend.trial import Trial
 from torchmend.commands.rehearse import card_counts
 from torchmend.evidence.machine.privacy import private_names
+from torchmend.launch import notebooks
 from torchmend.launch.interpreter import is_python
 from torchmend.model import shell
 from torchmend.model.edits import Edit
@@ -36,7 +38,7 @@ def is_elsewhere(finding: Finding) -> bool:
     """A lost name, or a package's library that cannot load, may lie in a part that nobody runs."""
     path = finding.location.path if finding.location else ""
     is_of_names = catalogue.is_of_the_installation(finding.cause)
-    is_in_python = is_of_names and path.endswith(".py") and not path.endswith("setup.py")
+    is_in_python = is_of_names and path.endswith((".py", ".ipynb")) and not path.endswith("setup.py")
     is_in_a_package = finding.cause == extension_abi_mismatch.CAUSE.id and "package" in finding.details
     return not finding.is_met and (is_in_python or is_in_a_package)
 
@@ -116,6 +118,8 @@ def _real_command(bench: Bench) -> str:
     request, base = bench.request, bench.layered.base
     words, variables = list(request.command), dict(bench.state.variables)
     first = request.program
+    if notebooks.named_in(words) is not None:
+        return ""
     if is_python(words[first]) and os.sep not in words[first]:
         words[first] = str(base.python)
     elif (base.scripts / words[first]).is_file():
@@ -163,6 +167,9 @@ def account(loop: Loop) -> MendReport:
         rehearsal=trial and trial.report,
         log=str(bench.log) if trial else "",
     )
+    # The actions name lines of the user's own files, and the last rehearsal those of the edited ones.
+    report = replace(report, actions=in_cells(report.actions, saved_in(bench.request.root)))
+    report = in_cells(report, lambda: scripts_in(bench.stage.texts))
     return written_for(
         report, Terminal(python=report.python, installer=trial.report.terminal.installer if trial else "pip")
     )

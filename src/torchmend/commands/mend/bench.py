@@ -5,10 +5,11 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from torchmend.commands.cells import in_cells, saved_in
 from torchmend.commands.explain import explain_sources
 from torchmend.commands.mend.trial import Trial
 from torchmend.commands.rehearse import RehearsalOptions, Stage, observe_for, rehearse_on
@@ -23,11 +24,12 @@ from torchmend.model.facts import Facts
 from torchmend.model.findings import Finding, Location
 from torchmend.model.machine import Machine
 from torchmend.model.mend import State, Stop
+from torchmend.model.rewriting import rewritten
 from torchmend.model.source import Source
 from torchmend.model.text import Text
 from torchmend.remedies.draft import old_lines
 from torchmend.remedies.layered import Layered
-from torchmend.remedies.rewrite import Layout
+from torchmend.remedies.rewrite import layout_of
 from torchmend.remedies.site import Site
 
 T = TypeVar("T")
@@ -53,23 +55,6 @@ class Request:
     def program(self) -> int:
         """The place of the command's first word after `env` and its variables."""
         return next((at for at, word in enumerate(self.command) if word != "env" and "=" not in word), 0)
-
-
-def _rewritten(value: T, rewrite: Callable[[str], str]) -> T:
-    """A finding, or any part of one, with each of its strings rewritten."""
-    new: Any = value
-    if isinstance(value, Text):
-        new = Text(value.template, **_rewritten(value.values, rewrite))
-    elif isinstance(value, str):
-        new = rewrite(value)
-    elif isinstance(value, dict):
-        new = {key: _rewritten(one, rewrite) for key, one in value.items()}
-    elif type(value) in (tuple, list):
-        new = type(new)(_rewritten(one, rewrite) for one in new)
-    elif is_dataclass(value):
-        names = (one.name for one in fields(value) if one.init)
-        new = replace(new, **{name: _rewritten(getattr(value, name), rewrite) for name in names})
-    return new  # type: ignore[no-any-return]
 
 
 class Bench:
@@ -159,7 +144,7 @@ class Bench:
         before = self.scratch.before(path) if path in self.state.files else None
         if not before or line < 1:
             return line
-        lines = old_lines(Layout(before).text, Layout(self.state.files[path]).text)
+        lines = old_lines(layout_of(path, before).text, layout_of(path, self.state.files[path]).text)
         return lines[min(line, len(lines)) - 1]
 
     def places(self, trial: Trial) -> list[tuple[Location, str]]:
@@ -219,11 +204,11 @@ class Bench:
         return [one for one in found if one.severity == "error" and not one.is_vague]
 
     def announce(self, sentence: str) -> None:
-        self.request.announce(self.at_home(sentence))
+        self.request.announce(in_cells(self.at_home(sentence), saved_in(self.request.root)))
 
     def at_home(self, value: T) -> T:
         """With the user's paths in place of the scratch layer's."""
-        return _rewritten(value, self._at_home)
+        return rewritten(value, lambda one: self._at_home(one) if type(one) is str else one)
 
     def _at_home(self, text: str) -> str:
         site, base = self.layered.site, self.layered.base

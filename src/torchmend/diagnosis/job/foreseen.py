@@ -17,11 +17,11 @@ def _weighed(finding: Finding, used: Reach) -> Finding:
     places = [place for place in (finding.location, *finding.related) if place]
     is_installed = not places or re.match(r"/|[A-Za-z]:[/\\]", places[0].path)
     if finding.yields_to_a_run or (Trait.ON_IMPORT in catalogue.cause(finding.cause).traits and is_installed):
-        return replace(finding, severity="warning")
+        return replace(finding, severity="warning", is_aside=True)
     if finding.severity != "error" or not places or any(map(used.holds, places)):
         return finding
     note = Text("the rehearsed command did not import this; it matters only if another part of the run does")
-    return replace(finding, severity="warning", notes=(note, *finding.notes))
+    return replace(finding, severity="warning", is_aside=True, notes=(note, *finding.notes))
 
 
 def still_to_come(
@@ -42,8 +42,8 @@ def still_to_come(
             continue
         if Trait.COMPILING in traits and not (reach and reach.is_their_machine):
             note = Text("this matters only if the real run is built with this machine's compilers")
-            yield replace(finding, severity="warning", notes=(*finding.notes, note))
+            yield replace(finding, severity="warning", is_aside=True, notes=(*finding.notes, note))
         elif Trait.COMPILING in traits and used and not used.has_builds:
-            yield replace(finding, severity="warning")
+            yield replace(finding, severity="warning", is_aside=True)
         else:
             yield _weighed(finding, used) if used else finding

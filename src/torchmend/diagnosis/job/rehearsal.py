@@ -18,7 +18,7 @@ from torchmend.model.findings import UNEXPLAINED, Evidence, Finding, Help, Repor
 from torchmend.model.job import JobEvent, error_of
 from torchmend.model.observations import Observations
 from torchmend.model.rehearsal import Rehearsal
-from torchmend.model.text import Text, shorten
+from torchmend.model.text import Text, shorten, some
 
 _REAL_CUDA = re.compile(
     r"module 'torch\._C[\w.]*' has no attribute '_(?:cuda|accel|nccl|cudnn)|name '_cuda_\w+' from|"
@@ -33,6 +33,12 @@ _AFTER_ANOTHER = re.compile(
 )
 _LOST_PEER = re.compile(r"Connection (?:closed|reset) by peer")
 _KILLED = Text("the command was killed, most likely for this machine's memory; try `--shapes-only`")
+_SKIPPED = {
+    True: Text(
+        "the notebook's own installs were left out, and may change the releases in a real run: `{lines}`"
+    ),
+    False: Text("these magics of the notebook were left out: `{lines}`"),
+}
 _LIMITS = {
     "extension": Text("`{operator}` is compiled for CUDA and has no stand-in, so it cannot run here"),
     "kernel": Text("this torch has no CPU kernel for `{operator}` with these arguments"),
@@ -270,6 +276,15 @@ class _Verdict:
                 "rank alone",
                 torch=listed("virtual", "torch"),
             )
+        for is_install, sentence in _SKIPPED.items():
+            if lines := list(
+                dict.fromkeys(
+                    one.values["what"]
+                    for one in self.of["cell-skipped"]
+                    if one.values["is_install"] == is_install
+                )
+            ):
+                yield Text(sentence.template, lines=some(lines))
         if self.of["stand-in"]:
             yield Text(
                 "a portable stand-in ran in place of `{operators}`, whose own kernels were not tried",

@@ -29,7 +29,7 @@ class Imports:
     def __init__(self, files: Mapping[PurePosixPath, File]) -> None:
         self._names = {path: set(_imported(file.text)) for path, file in files.items()}
         self._by_ending: dict[tuple[str, ...], list[PurePosixPath]] = defaultdict(list)
-        for path in files:
+        for path in (one for one in files if one.suffix != ".ipynb"):
             parts = path.parent.parts if path.stem == "__init__" else (*path.parent.parts, path.stem)
             for count in range(1, len(parts) + 1):
                 self._by_ending[parts[-count:]].append(path)

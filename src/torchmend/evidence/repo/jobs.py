@@ -72,7 +72,9 @@ def training_job(tree: Tree, config: str | None = None) -> list[str]:
         if script in named or len(script.parts) == 1 or _IS_PROGRAM.search(text):
             ready = (words for path, words in documented if path == script and _is_ready(words, tree))
             return [str(script), *(_config_words(text, config) if config else next(ready, []))]
-    return []
+    notebooks = [path for path in tree.files if path.suffix == ".ipynb" and not is_aside(path)][:_MOST_FILES]
+    training = [path for path in notebooks if re.search(r"\.(?:backward|fit|train)\(", tree.read(path) or "")]
+    return [str(path) for path in (training or notebooks)[:1]]
 
 
 def label_configs(tree: Tree) -> list[str]:

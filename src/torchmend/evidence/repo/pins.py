@@ -10,6 +10,7 @@ from torchmend.evidence.repo.dockerfile import script_lines, script_specs
 from torchmend.evidence.repo.prose import document_lines, document_specs
 from torchmend.evidence.repo.specs import Entry, Spec
 from torchmend.evidence.repo.walk import Tree
+from torchmend.model import notebook
 from torchmend.model.findings import Location
 from torchmend.model.plan import Pin, Standing
 from torchmend.model.text import Text, shorten
@@ -100,6 +101,15 @@ def _script_standing(path: PurePosixPath) -> Standing | None:
     return Standing.ASIDE if _distance(path) else Standing.CONTAINER if is_docker else Standing.GUIDE
 
 
+def _script(tree: Tree, path: PurePosixPath) -> tuple[Standing, str] | None:
+    """A file's shell commands, if it is made of those or is a notebook. That one's are its whole recipe."""
+    if path.suffix == notebook.SUFFIX:
+        is_aside = tree.is_side_notebook(path) or (_distance(path) > 1 and path not in tree.started)
+        return Standing.ASIDE if is_aside else Standing.README, notebook.shell_script(tree.read(path) or "")
+    standing = _script_standing(path)
+    return None if standing is None else (standing, tree.read(path) or "")
+
+
 def _is_document(path: PurePosixPath) -> bool:
     is_text = path.suffix.lower() in ("", ".md", ".rst", ".markdown", ".txt")
     return is_text and _DOCUMENT.fullmatch(path.name.lower()) is not None
@@ -111,13 +121,13 @@ def is_guide(path: PurePosixPath) -> bool:
 
 
 def holds_commands(path: PurePosixPath) -> bool:
-    return _script_standing(path) is not None or _is_document(path)
+    return _script_standing(path) is not None or _is_document(path) or path.suffix == notebook.SUFFIX
 
 
 def command_entries(tree: Tree, path: PurePosixPath) -> Iterator[tuple[Entry, Standing]]:
     """What the install commands of a script or a document name."""
-    if (standing := _script_standing(path)) is not None:
-        lines = script_lines(tree.read(path) or "")
+    if script := _script(tree, path):
+        standing, lines = script[0], script_lines(script[1])
     elif standings := _document_standings(path):
         standing, lines = standings[0], document_lines(tree.read(path) or "")
     else:
@@ -128,8 +138,8 @@ def command_entries(tree: Tree, path: PurePosixPath) -> Iterator[tuple[Entry, St
 
 
 def _specs(tree: Tree, path: PurePosixPath) -> Iterator[tuple[int, Spec, Standing]]:
-    if (standing := _script_standing(path)) is not None:
-        yield from ((number, spec, standing) for number, spec in script_specs(tree.read(path) or ""))
+    if script := _script(tree, path):
+        yield from ((number, spec, script[0]) for number, spec in script_specs(script[1]))
     elif not _is_document(path):
         for entry in manifest_entries(tree, path):
             for spec in entry.specs:

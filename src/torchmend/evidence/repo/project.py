@@ -84,8 +84,8 @@ def _bounds(mentions: Sequence[Mention]) -> Iterator[Bound]:
                 )
 
 
-def _needs(texts: Texts, root: str, command: Sequence[str]) -> Needs:
-    usage, date = read_usage(texts, main=started_by(command, texts)), committed(texts.tree.root)
+def _needs(texts: Texts, root: str) -> Needs:
+    usage, date = read_usage(texts, main=texts.tree.started), committed(texts.tree.root)
     return read_requirements(texts.tree)._replace(usage=usage, committed=date, root=root)
 
 
@@ -101,14 +101,15 @@ def read_project(
     With `whole`, what it needs beside torch is read too. `command` tells which script is the main one.
     """
     tree = walk(root, ignore)
-    pins = read_pins(tree)
     texts = Texts(tree)
+    tree.started = started_by(command, texts)
+    pins = read_pins(tree)
     python = texts.of_kind("python")
     scan = _Scan(own_packages(texts))
     for path in tree.files:
         if path.suffix == ".cu" and not is_test(path):
             scan.cuda_source = scan.cuda_source or Location(str(path))
-        elif path in python and not is_test(path):
+        elif path in python and not (is_test(path) or tree.is_side_notebook(path)):
             scan.python(path, python[path].text)
     checks = (
         Bound(
@@ -126,9 +127,10 @@ def read_project(
     mentions = [
         (one, dead.holding(PurePosixPath(one.spot.location.path)))
         for one in read_mentions(texts, imports, ())
+        if not tree.is_side_notebook(PurePosixPath(one.spot.location.path))
     ]
     bounds = (*checks, *_bounds([one for one, folder in mentions if not folder]))
-    needs = _needs(texts, os.fspath(root), command) if whole else None
+    needs = _needs(texts, os.fspath(root)) if whole else None
     notes = [*tree.left_out(), *(needs.notes if needs else ())]
     notes += [
         Text(
@@ -140,7 +142,7 @@ def read_project(
     ]
     if unused := sorted({str(folder) for one, folder in mentions if folder and not one.mend}):
         notes.append(Text("nothing imports `{folders}`, so that code sets no bound", folders=some(unused)))
-    if not pins and not any(path.suffix == ".py" for path in tree.files):
+    if not pins and not any(path.suffix in (".py", ".ipynb") for path in tree.files):
         notes.append(Text("`{path}` holds no Python source and names no versions", path=root))
     return Project(
         pins=tuple(pin for pin in pins if pin.package.removesuffix("-full") not in scan.own & {"mmcv"}),

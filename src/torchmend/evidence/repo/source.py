@@ -32,9 +32,10 @@ def _declared(texts: Texts) -> tuple[Declared, ...]:
 
 def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
     """Each reader takes the files that it needs from `texts`, and fills one field."""
-    python = texts.of_kind("python")
+    python, started = texts.of_kind("python"), started_by(command, texts)
+    texts.tree.started = started
     imports = Imports(python)
-    usage = cache(partial(read_usage, texts, imports, started_by(command, texts)))
+    usage = cache(partial(read_usage, texts, imports, started))
     dead = DeadFolders(texts, imports)
     builds = with_portable(Builds(texts, imports, dead).all(), texts)
     compiled = cache(partial(compiled_modules, texts, builds, usage))
@@ -43,10 +44,16 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
     around = Surroundings(texts, imports, builds)
     feeds_selection = any(map(devices.computes_selection, python.values()))
     uses = [use for file in python.values() for use in devices.in_python(file, imports, around)]
-    for file in texts.of_kind("script").values():
+    for file in (*texts.of_kind("script").values(), *texts.shell_cells()):
         uses += launchers.in_script(file)
     for file in texts.of_kind("config").values():
         uses += devices.in_config(file, feeds_selection)
+    uses = [
+        one._replace(doubt="aside")
+        if texts.tree.is_side_notebook(PurePosixPath(one.spot.location.path))
+        else one
+        for one in uses
+    ]
     placement = Placement(texts, imports)
     unplaced = placement.unplaced()
     return Source(
@@ -71,6 +78,11 @@ def source_of(texts: Texts, command: Sequence[str] = ()) -> Source:
         edit=editor(texts),
         declared=cache(partial(_declared, texts)),
         # These three come last: they cover whatever the readers above have loaded.
+        has_code=any(
+            file.text
+            for kind in ("python", "native", "script", "config")
+            for file in texts.of_kind(kind).values()
+        ),
         files_read=len(texts.loaded()),
         silences=in_comments(texts.loaded()),
         notes=texts.tree.left_out(),

@@ -12,6 +12,7 @@ from tree_sitter import Node
 from torchmend.evidence.repo import native_source
 from torchmend.evidence.repo.python_source import PythonSource
 from torchmend.evidence.repo.walk import Tree
+from torchmend.model import magics, notebook
 from torchmend.model.findings import Location
 from torchmend.model.spot import Spot
 from torchmend.model.text import shorten
@@ -21,7 +22,7 @@ _ASIDE = _TESTS | {"example", "examples", "benchmark", "benchmarks", "dev", "ci"
 _ASIDE |= {"tutorials", "deprecated", "legacy", "contrib"}
 _KINDS = {
     **dict.fromkeys(native_source.SUFFIXES, "native"),
-    **dict.fromkeys((".py", ".pyx"), "python"),
+    **dict.fromkeys((".py", ".pyx", notebook.SUFFIX), "python"),
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch", ".sl", ".job", ".bat", ".mk", ".cmake"), "script"),
     **dict.fromkeys((".zsh", ".cmd", ".pbs"), "script"),
     **dict.fromkeys((".json", ".yaml", ".yml"), "config"),
@@ -72,7 +73,8 @@ class File:
     def spot(self, start: int, end: int) -> Spot:
         line = bisect_right(self._line_starts, start)
         begin = self._line_starts[line - 1]
-        shown = self.text[begin : begin + 400].partition("\n")[0].strip()
+        shown = self.text[begin : begin + 400].partition("\n")[0]
+        shown = (magics.as_written(shown) if self.path.suffix == notebook.SUFFIX else shown).strip()
         return Spot(Location(str(self.path), line), start, end, shorten(shown, 160))
 
 
@@ -126,6 +128,11 @@ class Texts:
             texts = ((path, self._read(path)) for path in paths)
             self._kinds[kind] = {path: File(path, text) for path, text in texts if text is not None}
         return self._kinds[kind]
+
+    def shell_cells(self) -> list[File]:
+        """The shell commands of each notebook, as a script."""
+        notebooks = (one for path, one in self.of_kind("python").items() if path.suffix == notebook.SUFFIX)
+        return [File(one.path, notebook.shell_script(one.text)) for one in notebooks]
 
     def parsed(self, path: PurePosixPath) -> PythonFile:
         """Keeps the file with its syntax tree. It is meant for the few files that are asked about often."""

@@ -1,13 +1,16 @@
 """Lists and reads the files of a repository, within limits, and never outside it."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.encoding import binary_kind, lines_of
+from torchmend.model import notebook
 from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.text import Text
 
@@ -21,6 +24,7 @@ _MOST_NOTES = 10
 _NEVER_SOURCE = frozenset(
     {"__pycache__", "node_modules", "site-packages", "dist-packages", "wandb", "work_dirs", "__MACOSX"}
 )
+_TRAINER = re.compile(r"(?i)(?:\w*train\w*|main\w*|run\w*|fine_?tun\w*)\.py")
 _MARKS_OF_AN_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
 
 
@@ -40,22 +44,51 @@ class Tree:
     notes: list[str] = field(default_factory=list)
     ignored: list[PurePosixPath] = field(default_factory=list)
     linked: list[PurePosixPath] = field(default_factory=list)  # links that were not followed
+    started: Sequence[PurePosixPath] = ()  # what the user's command starts, if that is known
     _bytes_read: int = 0
+    _scripts: dict[PurePosixPath, str | None] = field(default_factory=dict)  # of the notebooks
+
+    @cached_property
+    def _has_a_trainer(self) -> bool:
+        return any(len(path.parts) <= 3 and _TRAINER.fullmatch(path.name) for path in self.files)
+
+    def is_side_notebook(self, path: PurePosixPath) -> bool:
+        """Beside a training script, a notebook is a demo unless it is started or is named for training."""
+        if path.suffix != notebook.SUFFIX or path in self.started:
+            return False
+        return bool(self.started) or (self._has_a_trainer and not re.search("(?i)train|fine.?tun", path.stem))
+
+    def _script(self, path: PurePosixPath, data: bytes) -> str | None:
+        try:
+            return notebook.script_in(data)
+        except ValueError as error:
+            self.notes.append(Text("`{path}` was not read: {reason}", path=path, reason=error.args[0]))
+            return None
 
     def holds(self, path: PurePosixPath) -> bool:
         """Tells whether there is such a regular file. It is meant for hidden ones, which are not listed."""
         return not os.path.islink(self.root / path) and os.path.isfile(self.root / path)  # noqa: PTH113, PTH114
 
     def read(self, path: PurePosixPath) -> str | None:
-        """Returns the text with `\\n` line ends, whatever its encoding, or None if it cannot be read."""
+        """Returns the text with `\\n` line ends, whatever its encoding, or None if it cannot be read.
+
+        A notebook gives its script.
+        """
+        if path in self._scripts:
+            return self._scripts[path]
+        is_notebook = path.suffix == notebook.SUFFIX
         if self._bytes_read > MAX_TOTAL_BYTES:
             return None
         try:
             with (self.root / path).open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                data = file.read((notebook.MAX_BYTES if is_notebook else MAX_FILE_BYTES) + 1)
         except OSError as error:
             self.notes.append(Text("`{path}` was not read: {reason}", path=path, reason=error.strerror))
             return None
+        if is_notebook:
+            script = self._scripts[path] = self._script(path, data)
+            self._bytes_read += max(len(script or ""), len(data) >> 4)  # Its pictures cost little.
+            return script
         self._bytes_read += len(data)
         if self._bytes_read > MAX_TOTAL_BYTES:
             self.notes.append(Text("reading stopped at `{path}`, after 128 MiB of text", path=path))

@@ -49,6 +49,10 @@ def libraries() -> tuple[str, ...]:
     return tuple(_index())
 
 
+def imports_of(library: str) -> list[str]:
+    return _index()[library].imports
+
+
 def spellings() -> dict[str, str]:
     """The library of each distribution, twins included."""
     return {one: name for name, entry in _index().items() for one in (*entry.aliases, name) if name != PYTHON}

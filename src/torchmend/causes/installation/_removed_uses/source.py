@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from torchmend.causes.cause import Cause, rule
 from torchmend.causes.in_source import FIX, OPTIONAL, PLAN, placed
@@ -98,6 +99,7 @@ def _finding(mentions: Sequence[Mention], facts: Facts) -> Finding:
         notes=notes,
         help=_help(mentions, facts),
     )
+    found = replace(found, is_aside=bool(not first.live or first.is_spare or first.option))
     return placed(found, [one.spot for one in mentions])
 
 

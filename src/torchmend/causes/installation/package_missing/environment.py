@@ -9,6 +9,7 @@ from torchmend.causes.installation._lacking_uses.faults import Fault, faults, in
 from torchmend.causes.installation.package_missing import CAUSE
 from torchmend.causes.installation.package_missing.lacking import Finder, Lack
 from torchmend.knowledge.history import PYTHON, library_of
+from torchmend.knowledge.import_names import normalised
 from torchmend.knowledge.libraries import missing
 from torchmend.model.findings import Confidence, Details, Evidence, Finding, Help
 from torchmend.model.machine import Machine
@@ -78,7 +79,23 @@ def _finding(lacks: Sequence[Lack], source: Source, machine: Machine, finder: Fi
         help=help_,
         details=_details(lacks),
     )
-    return placed(replace(finding, yields_to_a_run=True), [one.uses[0].spot for one in lacks])
+    return placed(
+        replace(finding, yields_to_a_run=True, is_aside=not is_required), [one.uses[0].spot for one in lacks]
+    )
+
+
+def _installed_by_notebooks(lacks: Sequence[Lack], source: Source) -> list[Lack]:
+    notebooks = [path for path in source.usage().main if path.endswith(".ipynb")]
+    if not (lacks and notebooks):
+        return []
+    names = {one.name for one in source.declared() if one.location and one.location.path in notebooks}
+    return [one for one in lacks if not names.isdisjoint(map(normalised, (one.name, one.module)))]
+
+
+def _yet_to_come(lacks: Sequence[Lack], source: Source, machine: Machine, finder: Finder) -> Finding:
+    message = Text("the environment lacks `{names}` until the notebook installs them", names=_names(lacks))
+    found = _finding(lacks, source, machine, finder)
+    return replace(found, message=message, severity="warning", is_aside=True)
 
 
 def _unreached(lacks: Sequence[Lack], misused: Sequence[Fault]) -> Finding:
@@ -98,7 +115,10 @@ def _unreached(lacks: Sequence[Lack], misused: Sequence[Fault]) -> Finding:
         ],
         details=_details(lacks) if lacks else details,
     )
-    return placed(finding, [*(one.uses[0].spot for one in lacks), *(one.use.spot for one in misused)])
+    return placed(
+        replace(finding, is_aside=True),
+        [*(one.uses[0].spot for one in lacks), *(one.use.spot for one in misused)],
+    )
 
 
 @rule("imports")
@@ -109,7 +129,10 @@ def missing_packages(source: Source, machine: Machine) -> Iterator[Finding]:
     unreached: list[Lack] = []
     if machine.modules:
         finder = Finder(machine.modules, machine.facts.python)
-        for lack in _heard(source, machine, finder):
+        lacks = list(_heard(source, machine, finder))
+        if coming := _installed_by_notebooks(lacks, source):
+            yield _yet_to_come(coming, source, machine, finder)
+        for lack in (one for one in lacks if one not in coming):
             first = lack.uses[0]
             (required if first.is_required else unreached if first.reach is Reach.NONE else sometimes).append(
                 lack

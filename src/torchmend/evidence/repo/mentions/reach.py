@@ -83,6 +83,7 @@ class Surroundings:
     def _imported(self) -> set[PurePosixPath]:
         """By the repository's own code, directly or through what it has vendored."""
         queue = [path for path in self._python if not VENDORED.search(str(path)) and not is_aside(path)]
+        queue = [path for path in queue if not self._texts.tree.is_side_notebook(path)]
         found: set[PurePosixPath] = set()
         for path in queue:
             fresh = self._imports.imported_by(path) - found
@@ -93,6 +94,10 @@ class Surroundings:
     def _module_runs(self, file: File) -> bool:
         """A module is dead if nothing names it, in a folder whose other modules are imported."""
         path = file.path
+        if path.suffix == ".ipynb":
+            return path in self._texts.tree.started or not (
+                self._texts.tree.is_side_notebook(path) or is_aside(path)
+            )
         if self._dead.holding(path):
             return False
         if VENDORED.search(str(path)) or is_aside(path):

@@ -86,7 +86,7 @@ def started_by(command: Sequence[str], texts: Texts) -> tuple[PurePosixPath, ...
         stem = word.replace(".", "/")
         for name in (f"{stem}.py", f"{stem}/__main__.py") if before == "-m" else (word,):
             real = Path(os.path.realpath(name))
-            if name.endswith(".py") and real.is_relative_to(texts.tree.root):
+            if name.endswith((".py", ".ipynb")) and real.is_relative_to(texts.tree.root):
                 path = PurePosixPath(real.relative_to(texts.tree.root).as_posix())
                 if path in texts.of_kind("python"):
                     return (path,)
@@ -120,7 +120,7 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
     def is_script(path: PurePosixPath) -> bool:
         """A module that others import has its `__main__` block for a demo, unless its name says more."""
         if path.name in _NEVER or path.suffix != ".py":
-            return False
+            return path.suffix == ".ipynb"
         is_imported, text = bool(imports.naming(path.stem)), python[path].text
         if _IS_SCRIPT.search(text) or path.name == "__main__.py":
             return not is_imported or not path.parent.parts or path.stem in _PLAIN
@@ -130,7 +130,7 @@ def find_entries(texts: Texts, imports: Imports) -> Entries:
     scripts = {path for path in python if is_script(path)} | {
         one for one in documented if one.name not in _NEVER
     }
-    near = {path for path in scripts if not _is_apart(path)}
+    near = {path for path in scripts if not (_is_apart(path) or texts.tree.is_side_notebook(path))}
     training = {
         path
         for path in near
