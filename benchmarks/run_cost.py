@@ -4,7 +4,8 @@
     python benchmarks/run_cost.py hooks PYTHON   a step of almost no work, which shows the fixed cost
     python benchmarks/run_cost.py output         a job that prints a gigabyte
 
-Exits with 1 if a step without --guard costs 2% more than two plain jobs differ, or the output 10% more.
+Exits with 1 if a watched step costs 10% more, or a later one 1% more, than two plain jobs differ; or if the
+output costs 10% more.
 """
 
 import argparse
@@ -58,8 +59,9 @@ def step(what: str, python: str, rounds: int, folder: str) -> bool:
     commands = {
         "plain": [],
         "plain again": [],
-        "run": [*RUN, "--"],
-        "run --guard": [*RUN, "--guard", "--guard-steps", "0", "--"],
+        "run, watched": [*RUN, "--watch-steps", "1000000", "--"],
+        "run, later": [*RUN, "--watch-steps", "2", "--"],
+        "run --guard": [*RUN, "--guard", "--guard-steps", "0", "--watch-steps", "2", "--"],
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     times: dict[str, list[float]] = {name: [] for name in commands}
@@ -70,7 +72,7 @@ def step(what: str, python: str, rounds: int, folder: str) -> bool:
             for name, words in commands.items()
         ]
         for turn in range(rounds + 5):
-            for name, job in jobs[turn % 4 :] + jobs[: turn % 4]:
+            for name, job in jobs[turn % len(jobs) :] + jobs[: turn % len(jobs)]:
                 os.write(job.stdin.fileno(), b"\n")
                 times[name].append(float(job.stdout.readline()))
     ratios = {}
@@ -78,7 +80,8 @@ def step(what: str, python: str, rounds: int, folder: str) -> bool:
         pairs = zip(seconds[5:], times["plain"][5:], strict=True)
         ratios[name] = statistics.median(ours / plain for ours, plain in pairs)
         print(f"{name:14}{statistics.median(seconds[5:]) * 1000:9.3f} ms{ratios[name]:8.3f} x plain")
-    return what == "hooks" or ratios["run"] <= 1.02 + abs(ratios["plain again"] - 1)
+    noise = abs(ratios["plain again"] - 1)
+    return what == "hooks" or (ratios["run, watched"] <= 1.1 + noise and ratios["run, later"] <= 1.01 + noise)
 
 
 def output(rounds: int, folder: str) -> bool:

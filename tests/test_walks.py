@@ -31,14 +31,13 @@ def enter(tmp_path, monkeypatch):
         monkeypatch.chdir(shutil.copytree(EXAMPLES / name, tmp_path / name))
 
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(output, "terminal", lambda stream=None: Terminal(80))
+    monkeypatch.setattr(output, "terminal", lambda stream=None: Terminal(80, is_brief=True))
     return copy
 
 
 def next_command(printed):
-    """The command under `next`, or in a report that fits one screen, the first of torchmend's own."""
-    start = max(printed.rfind("\nnext: "), 0)
-    return re.search(r"^ +(torchmend .*)", printed[start:], re.MULTILINE)[1]
+    _, step = printed.split("next: ")
+    return re.search(r"^ +(torchmend .*)", step, re.MULTILINE)[1]
 
 
 @pytest.mark.parametrize("name", WALKS)
@@ -79,13 +78,14 @@ def test_an_example_fails_its_rehearsal_as_shipped(cli, enter, name):
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize("name", WALKS)
-def test_the_cause_and_the_next_command_are_on_the_first_screen(cli, enter, name, language):
+def test_the_cause_and_the_next_command_fit_a_screen(cli, enter, name, language):
     enter(name)
     for more in ([], ["--repo", ".", "--gpu", WALKS[name][0]]):
         lines = cli("explain", "train.log", *more, "--lang", language)[1].splitlines()
         rows = [line for line in lines for _ in range(max(-(-cell_len(line) // 80), 1))]
         assert re.match(r"\w+\[[a-z-]+\]: ", rows[0])
-        assert any(row.lstrip().startswith("torchmend ") for row in rows[:24])
+        assert any(row.lstrip().startswith("torchmend ") for row in rows)
+        assert len(rows) <= Terminal.height
 
 
 def test_the_next_command_keeps_what_was_typed(cli, enter, tmp_path):

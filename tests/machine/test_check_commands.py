@@ -16,7 +16,8 @@ CUDNN = "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\n"
 
 def test_the_table_is_in_all_three_formats(cli, healthy):
     run = ("check", "--python", healthy, "--gpu", "2xT4", "--driver", "535.104")
-    status, text, _ = cli(*run)
+    status, text, _ = cli(*run, "--all")
+    assert cli(*run)[1].startswith("ok: Python, GPUs, driver, torch")
     assert status == 0
     assert ["ok", "GPUs", "2", "x"] in [line.split()[:4] for line in text.splitlines()]
     assert "| torch | ok | 2.1.0 for CUDA 11.8 |" in cli(*run, "--format", "markdown")[1]

@@ -7,7 +7,7 @@ import pytest
 
 from torchmend.i18n.language import speaker
 from torchmend.model.findings import Evidence, Finding, Help, Location, Report
-from torchmend.report import as_text, brief
+from torchmend.report import as_text
 from torchmend.report.terminal import Terminal
 
 FILES = {
@@ -43,7 +43,7 @@ def test_errors_come_in_the_order_that_they_are_met_and_repeats_are_counted(chec
         < causes.index("device-index-out-of-range")
     )
     assert "and 2 more of this cause: `numpy.int, numpy.object`" in text
-    assert len(text.splitlines()) <= brief.SCREEN and text.count("next: ") == 1
+    assert len(text.splitlines()) <= Terminal.height and text.count("next: ") == 1
     assert "warning[" not in text and "`--all` also shows warnings: " in text
 
 
@@ -88,7 +88,7 @@ def test_any_number_of_errors_fits_and_each_is_shown_or_counted(count):
     findings = [_finding(number) for number in range(count)]
     text = _text(*findings, next=findings[0].help[2], notes=("about the input",) * 9)
     shown = text.count("error[")
-    assert len(text.splitlines()) <= brief.SCREEN and text.startswith("error[cause-0]")
+    assert len(text.splitlines()) <= Terminal.height and text.startswith("error[cause-0]")
     assert shown == count or f"errors: {count - shown} (cause-{shown}" in text
     assert text.count("next: ") == text.count("command 0.2") == 1
 

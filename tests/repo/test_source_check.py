@@ -101,7 +101,7 @@ def test_options_silence_a_cause_a_place_or_a_folder(cli, tmp_path, machine):
     assert checked(tmp_path, machine, silence=["device-index-out-of-range:run.sh"]) == FAULTS[:2] + FAULTS[3:]
     assert checked(tmp_path, machine, silence=["extension-wrong-arch:ops/"]) == FAULTS[1:]
     assert checked(tmp_path, machine, ignore="ops") == [one for one in FAULTS if "ops/" not in one]
-    out = cli("check", tmp_path, "--machine", machine, "--silence", "batch-split-mismatch")[1]
+    out = cli("check", tmp_path, "--machine", machine, "--silence", "batch-split-mismatch", "--all")[1]
     assert "findings silenced: 1" in out
 
 

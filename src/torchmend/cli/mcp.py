@@ -19,7 +19,8 @@ from torchmend.model.text import Text
         "Model Context Protocol on standard input and output."
     ),
 )
-def command() -> int:
+@options.language
+def command(language: str) -> int:
     if find_spec("mcp") is None:
         raise InputError(
             Text('this needs the `mcp` extra; in torchmend\'s folder, run `pip install ".[mcp]"`')

@@ -36,12 +36,11 @@ def terminal(stream: TextIO | None = None) -> Terminal:
     is_brief = not click.get_current_context().meta.get(SHOWS_ALL)
     if not stream.isatty():
         return Terminal(is_brief=is_brief)
-    width = os.get_terminal_size(stream.fileno()).columns
+    width, rows = os.get_terminal_size(stream.fileno())
     # The old Windows console prints escapes as they are; Windows Terminal announces itself.
     capable = os.environ.get("TERM") != "dumb" and (os.name != "nt" or "WT_SESSION" in os.environ)
-    return Terminal(
-        min(width, _WIDEST) if width >= 40 else None, capable and not os.environ.get("NO_COLOR"), is_brief
-    )
+    colour, height = capable and not os.environ.get("NO_COLOR"), min(max(rows - 2, 22), Terminal.height)
+    return Terminal(min(width, _WIDEST) if width >= 40 else None, colour, is_brief, height)
 
 
 def write(text: str | bytes) -> None:

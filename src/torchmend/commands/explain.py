@@ -14,7 +14,6 @@ from torchmend.commands.diagnosing import report_on, with_repository
 from torchmend.commands.given import given_facts
 from torchmend.evidence.flight.recognising import looks_like_a_dump
 from torchmend.evidence.logs import reader, sources
-from torchmend.evidence.machine.files import is_file
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts
 from torchmend.model.findings import Report
@@ -123,6 +122,7 @@ def machine_of(
 def _with_the_source(seen: Observations, logs: Sequence[sources.Source], repo: PathLike) -> Report:
     """A notebook whose outputs are the log is not read as source too, so that its lines mean one thing."""
     from torchmend.commands.cells import in_cells, saved_in
+    from torchmend.evidence.machine.files import is_file
 
     notebooks = (Path(one.name).resolve() for one in logs if one.name.endswith(".ipynb"))
     own = [str(path) for path in notebooks if path.is_relative_to(Path(repo).resolve()) and is_file(path)]

@@ -45,11 +45,12 @@ class Outcome:
     report: RunReport | None  # None: another task of the step reports, or making it failed
 
 
-def warning_lines(report: Report) -> list[str]:
+def warning_lines(report: Report) -> list[Text]:
     return [
         Text("warning[{cause}]: {message}", cause=one.cause, message=one.message)
-        for one in report.findings[:5]
-    ]
+        for one in report.findings
+        if not one.is_aside
+    ][:5]
 
 
 def _repository(command: Sequence[str]) -> str | None:
@@ -109,7 +110,7 @@ class _Check(threading.Thread):
             return
         for line in warning_lines(self.report):
             self._say(line)
-        if self.report.findings:
+        if warning_lines(self.report):
             words = [
                 "torchmend",
                 "check",

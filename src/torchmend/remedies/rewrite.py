@@ -72,8 +72,9 @@ def rewrite(root: Path, path: str, change: Callable[[str], str]) -> Edit:
         raise InputError(
             Text("`{path}` is missing, or is no text that can be edited", path=root / path)
         ) from error
+    text = change(layout.text)
     try:
-        return Edit(path, before, layout.stored(change(layout.text)))
+        return Edit(path, before, layout.stored(text))
     except UnicodeEncodeError as error:
         raise InputError(
             Text(

@@ -153,6 +153,6 @@ def render(report: Report, say: Say, terminal: Terminal, lead: Iterable[str] = (
     whole = Selection([Entry(one) for one in report.findings], report.notes)
     for chosen in brief.selections(report) if terminal.is_brief else [whole]:
         found, end = _parts(report, chosen, summary, say, terminal)
-        if len(found) + len(end) <= brief.SCREEN:
+        if terminal.rows([*found, *end]) <= terminal.height:
             break
     return "\n".join([*found, *lead, *end] if report.failed else [*lead, *found, *end]) + "\n"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torchmend.model.findings import Finding, Help, Report
 from torchmend.model.text import Text, some
 
-SCREEN = 36  # lines
+_MOST = 20  # entries; no screen holds more
 WARNINGS = Text("warnings: {count} ({causes})")
 _NAMED = 4  # causes, in the line that sums up the rest
 
@@ -85,9 +85,9 @@ def selections(report: Report) -> Iterator[Selection]:
     # The last ones lose their help first, and then their place in the report.
     layouts += [
         [*trimmed, *(_short(one, at < helped) for at, one in enumerate(others))]
-        for helped in reversed(range(min(len(others), SCREEN)))
+        for helped in reversed(range(min(len(others), _MOST)))
     ]
-    layouts += [layouts[-1][:count] for count in reversed(range(1, min(len(entries), SCREEN)))]
+    layouts += [layouts[-1][:count] for count in reversed(range(1, min(len(entries), _MOST)))]
     for layout in layouts:
         rest = _rest(report, layout, len(notes)) or Text("`--all` shows more of each")
         yield Selection(layout, notes, rest)

@@ -44,11 +44,17 @@ class Terminal:
     width: int | None = None  # None: lines are not wrapped
     colour: bool = False
     is_brief: bool = False  # only what stops the run is shown
+    height: int = 36  # the lines that a brief report tries to keep to
 
     def paint(self, text: str, colour: str) -> str:
         if not self.colour or not text.strip():
             return text
         return click.style(text, bold=True) if colour == "bold" else click.style(text, fg=colour)
+
+    def rows(self, lines: Iterable[str]) -> int:
+        """A command is not wrapped by us, but it is by the screen."""
+        widths = (cell_len(click.unstyle(line)) for line in lines)
+        return sum(max(-(-one // self.width), 1) if self.width else 1 for one in widths)
 
     def labelled(self, label: str, text: str, colour: str = "bold", hang: int | None = None) -> Iterator[str]:
         """Wraps `text` after `label`. Further lines begin where the text does, or at column `hang`.

@@ -39,7 +39,7 @@ class _State:
 class Finding(NamedTuple):
     form: str  # `forward`; `input`, if the node was handed such values; or `weights`
     node: Any
-    tensor: Any  # the one that is not finite
+    tensor: Any  # the one that is not finite; None for a quotient, of which only the divisor is known
 
 
 def is_spoilt(tensor: Any) -> bool:
@@ -87,7 +87,7 @@ def first_fault(begun: Pass) -> Optional[Finding]:
                 return Finding("forward", maker, tensor) if is_made else Finding("input", node, tensor)
         result = _result(graphs.kind(node), saved)
         if is_spoilt(result):
-            return Finding("forward", node, result)
+            return Finding("forward", node, None if graphs.kind(node) == "Div" else result)
     return None
 
 

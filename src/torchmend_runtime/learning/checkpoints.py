@@ -16,7 +16,8 @@ _failed: List[Tuple[places.Place, Dict[str, Any]]] = []
 
 def is_loaded(module: Any) -> bool:
     """Whether its weights are likely to be pretrained. Hugging Face's models load theirs in other ways."""
-    return id(module) in _loaded or hasattr(type(module), "from_pretrained")
+    is_torchs = type(module).__module__.startswith("torch.")  # `nn.Embedding` has that method too
+    return id(module) in _loaded or (hasattr(type(module), "from_pretrained") and not is_torchs)
 
 
 def _prefix(longer: Sequence[str], shorter: Sequence[str]) -> Optional[str]:

@@ -131,9 +131,13 @@ def await_dynamo() -> None:
     boot.after_import("torch._dynamo", _tell_dynamo)
 
 
+def is_noticed(cause: str, form: str) -> bool:
+    return (cause, form) in _noticed
+
+
 def notice(cause: str, form: str, place: Place, is_final: bool = True, **values: Any) -> None:
     """Reports a fault, once for each of its forms. A report that is not final gives way to the next."""
-    if (cause, form) not in _noticed:
+    if not is_noticed(cause, form):
         if is_final:
             _noticed.add((cause, form))
         events.emit("noticed", place.frames(), cause=cause, form=form, **values)

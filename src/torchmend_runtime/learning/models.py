@@ -61,7 +61,9 @@ class Models:
         top = type(chain[-1]).__name__
         if len(chain) == 1 and hasattr(type(part), "shape"):
             return f"{top}{list(part.shape)}"
-        return ".".join([top, *(step for step in steps if step not in _WRAPPERS)])
+        is_loose = len(chain) == 2 and hasattr(type(part), "shape") and not children(chain[1])
+        shape = str(list(part.shape)) if is_loose else ""  # which tells one lone layer from another
+        return ".".join([top, *(step for step in steps if step not in _WRAPPERS)]) + shape
 
     def listed(self, parts: Iterable[Any]) -> Dict[str, Any]:
         """The values by which an event names some parts."""

@@ -63,6 +63,8 @@ def report(**outcome: Any) -> None:
 
 
 def _described(tensor: Any) -> Dict[str, Any]:
+    if tensor is None:
+        return {}
     values = readings.plain(tensor).float()
     return {"dtype": str(tensor.dtype).split(".")[-1], "is_nan": bool(values.ne(values).any())}
 

@@ -60,6 +60,15 @@ class Place:
                 return Place([*self.calls[:at], min((abs(one.line - call.line), one) for one in found)[1]])
         return None
 
+    def in_files(self, pattern: str) -> Optional["Place"]:
+        """The first line that matches, in any of the user's files that led here."""
+        for path in dict.fromkeys(call.path for call in reversed(self.users)):
+            lines = (Call(path, number + 1, "") for number in range(len(linecache.getlines(path))))
+            found = next((one for one in lines if re.search(pattern, one.text)), None)
+            if found:
+                return Place([found])
+        return None
+
     def __str__(self) -> str:
         return "".join(f"{os.path.basename(call.path)}:{call.line}" for call in self.users[-1:])
 

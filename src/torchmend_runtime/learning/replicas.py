@@ -86,15 +86,30 @@ def _wrapped(wrapper: Any) -> Dict[str, Any]:
     }
 
 
+def _named(parameters: List[Any]) -> List[Any]:
+    known = models.Models()
+    return readings.spread([(known.name(one), one) for one in parameters if type(one) is torch.nn.Parameter])
+
+
+def _outside(begun: Pass, wrappers: List[Any]) -> Dict[str, Any]:
+    """A part that each rank keeps for itself, such as a shard of the classes, begins differently in each."""
+    inside = {id(one) for wrapper in wrappers for one in models.parameters(wrapper)}
+    own = [one for one in begun.leaves if id(one) not in inside]
+    is_comparable = own and not any(map(_may_differ, wrappers))
+    return {
+        "ranks": _ranks(wrappers[0].process_group),
+        "weights": _named(own) if is_comparable else [],
+        "is_outside": True,
+    }
+
+
 def _unwrapped(begun: Pass) -> Dict[str, Any]:
     """Ranks may split a model or average by hand, so this counts only if they exchange nothing."""
     from ..watch.progress import group_state
 
-    known = models.Models()
-    own = [(known.name(one), one) for one in begun.leaves if type(one) is torch.nn.Parameter]
     state = group_state()
     collectives = state["collectives"] if state.get("entered") is not None else None
-    return {"ranks": _ranks(None), "weights": readings.spread(own), "collectives": collectives}
+    return {"ranks": _ranks(None), "weights": _named(begun.leaves), "collectives": collectives}
 
 
 def _digest(rows: Any) -> Optional[int]:
@@ -121,7 +136,7 @@ def _before_pass(begun: Pass) -> None:
     ]
     found = [_wrapped(one) for one in wrappers[:_MOST_WRAPPERS]]
     sharing = found[0]["ranks"] if found else _sharing_a_model()
-    found = found or ([] if sharing else [_unwrapped(begun)])
+    found = [_outside(begun, wrappers), *found] if found else [] if sharing else [_unwrapped(begun)]
     rows = [readings.total(begun.roots[0]) if begun.roots else None]
     for model in found:
         rows += [readings.sample(one) for _, one in model["weights"]]

@@ -19,6 +19,7 @@ _NOTHING, _NOTHING_LATER = (
 )  # of the highest rate; a small job's own decays may reach the first
 _FALLING = 0.3
 _STEPS = 3
+_SETS_THE_RATE = r"""\[["']lr["']\]\s*[-*/]?=(?!=)"""
 
 
 class _Notes:
@@ -48,13 +49,15 @@ def _is_never_stepped() -> bool:
 
 
 def _report(track: Track, form: str, is_unstepped: bool = False) -> None:
+    if listening.is_noticed(_CAUSE, form):
+        return
     notes = track.notes(_Notes)
     scheduler = notes.scheduler and notes.scheduler()
     values = {"peak": notes.peak, "rate": notes.rate, "step": notes.gone_at, "steps": track.steps}
     notice(
         _CAUSE,
         form,
-        notes.made_at or track.made_at,
+        notes.made_at or places.here().in_files(_SETS_THE_RATE) or track.made_at,
         scheduler=scheduler and type(scheduler).__name__,
         is_unstepped=is_unstepped,
         **values,

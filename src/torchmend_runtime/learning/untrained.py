@@ -113,6 +113,9 @@ def _judge_the_idle(track: Track, idle: List[Any], unheld: List[Any], trained: L
     values = {"steps": notes.steps, "held": len(track.parameters)}
     if (not notes.graded and any(id(one) in _reached for one in idle)) or notes.wiped >= notes.steps:
         notice(_CAUSE, "cleared", notes.place.nearest(r"zero_grad\(") or notes.place, **values)
+    elif not track.parameters and not trained and unheld:
+        notice(_CAUSE, "frozen", track.made_at, **values, **known.listed(unheld))
+        return True
     elif idle and not trained and unheld and not (cut and cut.place.is_the_users):
         notice(_CAUSE, "others", track.made_at, **values, **known.listed(unheld))
         return True
@@ -141,6 +144,10 @@ def _judge(track: Track, rows: List[Values]) -> None:
     successors = [one for one in unheld if id(known.root(one)) in roots]
     orphans = [one for one in idle if known.holder(one) is None]
     missed = _without_the_meant(unheld, trained, known)
+    if all("Norm" in type(known.holder(one)).__name__ for one in missed) and any(
+        not one.requires_grad for part in missed[:1] for one in models.parameters(known.root(part))
+    ):
+        return  # It is usual to leave the norms of a frozen backbone as they are.
     if orphans and successors:
         notice(_CAUSE, "replaced", track.made_at, steps=notes.steps, **known.listed(successors))
     elif missed:

@@ -66,7 +66,8 @@ def _finish(may_hold: bool) -> None:
         quietly(window.sum_up)
         _flush()
         lifetime.report_loaded()
-        events.emit("done", [], idle=sum(not _counts.get(key) for key in alive.optimizers))
+        idle = 0 if scaler.is_hopeless() else sum(not _counts.get(key) for key in alive.optimizers)
+        events.emit("done", [], idle=idle)
     if may_hold:
         _Reported.done = True
         quietly(window.sum_up)

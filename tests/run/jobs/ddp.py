@@ -69,6 +69,7 @@ def main(rank=None):
         if not (fault == "uneven" and is_odd and step == 7):
             loss.backward()  # backward
         optimizer.step()
+        optimizer.zero_grad()
         if is_odd and step == 5:
             misbehave()
     if not (fault in ("skips", "leaves") and is_odd):

@@ -24,6 +24,10 @@ _CURES = {
         "leave at least one position of each row unmasked, or mask with a large finite number"
     ),
 }
+_BEFORE_ANY_UPDATE = Text(
+    "no update had been made yet, so check the scale of the inputs, and that every weight is initialised or "
+    "loaded, above all after `to_empty`"
+)
 _WIDER = Text("float16 ends at 65504, so use bfloat16, or compute this part in float32")
 
 
@@ -47,6 +51,15 @@ def _headline(form: str, operator: str, what: str) -> str:
 
 def _steps(values: Values, operator: str) -> list[Help]:
     form, is_narrow = values["form"], values.get("dtype") == "float16"
+    if form == "input" and is_narrow and not values["is_nan"]:
+        return [
+            Help(
+                Text(
+                    "scale the inputs down, or use bfloat16: autocast makes an infinity of any value above "
+                    "65504"
+                )
+            )
+        ]
     if form == "input":
         return [
             Help(
@@ -66,7 +79,8 @@ def _steps(values: Values, operator: str) -> list[Help]:
             )
         ]
     cures = [text for pattern, text in _CURES.items() if re.fullmatch(pattern, operator)]
-    return [*map(Help, [*cures, *[_WIDER] * is_narrow])] or list(CAUSE.fix)
+    usual = [Help(_BEFORE_ANY_UPDATE)] if values["step"] == 1 else list(CAUSE.fix)
+    return [*map(Help, [*cures, *[_WIDER] * is_narrow])] or usual
 
 
 def _outcome(values: Values) -> str:
@@ -79,7 +93,7 @@ def _outcome(values: Values) -> str:
 
 def noticed(values: Values) -> Said:
     operator = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", values.get("operator", "")).lower()
-    what = "NaN" if values.get("is_nan") else Text("an infinity")
+    what = {True: "NaN", False: Text("an infinity"), None: Text("NaN or an infinity")}[values.get("is_nan")]
     step, notes = values["step"], []
     if values.get("module"):
         seen = Text("that was in step {step}, in `{module}`", step=step, module=values["module"])

@@ -14,7 +14,7 @@ CAUSE = Cause(
     ),
     seen=(),
     fix=(
-        Help(Text("call `sampler.set_epoch(epoch)` before each epoch's loop")),
+        Help(Text("call `sampler.set_epoch(epoch)` before each epoch's loop, with a new number each time")),
         Help(Text("set the seed once, before the first epoch, and not inside the loop")),
     ),
     check=WATCH,

@@ -13,7 +13,8 @@ def noticed(values: Values) -> Said:
         seen = Text(
             "it fell from {peak} to {rate}", peak=f"{values['peak']:.3g}", rate=f"{values['rate']:.3g}"
         )
-        return Said(message, [seen], severity="warning")
+        by_hand = Help(Text("check the formula that sets it, and whether it counts steps or epochs"))
+        return Said(message, [seen], [] if values["scheduler"] else [by_hand], severity="warning")
     message = Text("the learning rate stays at zero, so the steps change nothing")
     seen = Text("it was 0 at each of the first {steps} steps", steps=values["steps"])
     if values["is_unstepped"]:

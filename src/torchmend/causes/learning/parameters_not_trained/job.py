@@ -53,6 +53,12 @@ def noticed(values: Values) -> Said:
     unapplied = Text(
         "no optimiser holds them, and they did not change in {steps} steps", steps=values["steps"]
     )
+    if form == "frozen":
+        message = Text("the optimiser holds only frozen parameters, so nothing is trained")
+        step = Help(Text("give it the parameters that are to learn, and leave `requires_grad` on for those"))
+        return Said(
+            message, [empty, Text("the gradients go to {names}", names=named(values)), unapplied], [step]
+        )
     if form == "others":
         message = Text("the optimiser holds other parameters than the model uses, so nothing is trained")
         return Said(

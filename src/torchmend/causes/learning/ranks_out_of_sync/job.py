@@ -18,32 +18,31 @@ def _differing(one: Values, other: Values) -> list[str]:
     return [name for name, total in one["weights"].items() if theirs.get(name, total) != total]
 
 
+def _form(first: tuple[Values, Values], last: Values) -> str | None:
+    """Parameters that no wrapper holds are replicas only if they began alike."""
+    began_alike = first[0]["weights"] == first[1]["weights"]
+    if "collectives" in last:
+        is_silent = last["collectives"] is not None and last["collectives"] == first[0].get("collectives")
+        return "unwrapped" if began_alike and is_silent else None
+    if "is_outside" in last:
+        return "outside" if began_alike and first[0]["weights"].keys() == last["weights"].keys() else None
+    return "bypassed" if last["is_bypassed"] else "wrapped"
+
+
 def _drift(one: Rank, other: Rank) -> Values | None:
     steps = one.beside(other)
     for at in range(min((len(side["models"]) for step in steps for side in step), default=0)):
         models = [(ours["models"][at], theirs["models"][at]) for ours, theirs in steps]
-        first, last = models[0][0], models[-1][0]
-        if other.number not in (last["ranks"] or ()):
-            continue
-        if "collectives" in first:  # there is no wrapper
-            is_silent = first["collectives"] is not None and first["collectives"] == last.get("collectives")
-            if (
-                not is_silent
-                or _differing(*models[0])
-                or first["weights"].keys() != models[0][1]["weights"].keys()
-            ):
-                continue
-        for (step, _), before, after in zip(steps, models, models[1:], strict=False):
-            if (names := _differing(*before)) and _differing(*after):
-                form = (
-                    "unwrapped"
-                    if "collectives" in first
-                    else "bypassed"
-                    if last["is_bypassed"]
-                    else "wrapped"
-                )
-                found = {"names": names[:3], "count": len(names), "sampled": len(last["weights"])}
-                return {"form": form, "step": step["step"], "pair": [one.number, other.number], **found}
+        last = models[-1][0]
+        apart = [
+            (step["step"], names)
+            for (step, _), pair in zip(steps, models, strict=True)
+            if (names := _differing(*pair))
+        ]
+        if apart[1:] and other.number in (last["ranks"] or ()) and (form := _form(models[0], last)):
+            step, names = apart[0]
+            found = {"names": names[:3], "count": len(names), "sampled": len(last["weights"])}
+            return {"form": form, "step": step, "pair": [one.number, other.number], **found}
     return None
 
 
@@ -70,6 +69,10 @@ def noticed(values: Values) -> Said:
         return Said(CAUSE.title, [*seen, Text("the DDP wrapper was never called")], CAUSE.fix[:1])
     if form == "wrapped":
         return Said(CAUSE.title, seen, severity="warning")
+    if form == "outside":
+        seen.append(Text("they began alike, and lie outside the DDP wrapper"))
+        step = Help(Text("put every trained layer into the one module that is wrapped"))
+        return Said(CAUSE.title, seen, [step], confidence="likely", severity="warning")
     seen.append(Text("they began alike, no module is wrapped in DDP, and the ranks exchange nothing"))
     step = Help(Text("wrap the model in `DistributedDataParallel`, and train through the wrapper"))
     return Said(CAUSE.title, seen, [step], confidence="likely", severity="warning")

@@ -44,7 +44,7 @@ def _local_rank(file: Module, around: Surroundings) -> Iterator[Found]:
 
 def _load(file: Module, around: Surroundings) -> Iterator[Found]:
     risk = Text("the file is then unpickled in full and can run any code, so it must be one that you trust")
-    for call in file.calls("load"):
+    for call in file.calls("load") if "safe_globals(" not in file.text else ():  # It is written for 2.6.
         if (
             file.callee(call) == "torch.load"
             and call.plain
