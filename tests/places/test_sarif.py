@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -90,3 +91,16 @@ def test_the_hook_fails_old_code_and_passes_it_once_fixed(cli, project):
     (command,) = set(re.findall(r"torchmend (fix .*)", out))
     cli(*shlex.split(command), "--apply")
     assert cli(*words)[0] == 0
+
+
+def test_a_saved_log_replaces_only_one_of_its_own(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved = tmp_path / "found.sarif"
+    words = ["run", "--format", "sarif", "--report", saved, "--", sys.executable, "-c", "import no_such"]
+    for _ in range(2):
+        assert cli(*words)[0] == 1
+        result = json.loads(saved.read_bytes())["runs"][0]["results"][0]
+        assert "no_such" in result["message"]["text"] and result["locations"]
+    foreign = saved.read_text().replace('"name": "torchmend"', '"name": "another"')
+    saved.write_text(foreign)
+    assert cli(*words)[0] == 2 and saved.read_text() == foreign

@@ -81,5 +81,5 @@ def command(
     report = replace(report, next=after_mend(report))
     status = output.show(report, output_format, language, rendering)
     if destination:
-        destination.write(output.report_file_text(report, language, rendering))
+        destination.write(output.saved_text(report, language, rendering))
     return status

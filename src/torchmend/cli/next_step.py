@@ -131,6 +131,8 @@ def guided(report: R) -> R:
             from torchmend.commands.fitting import with_number
 
             words = with_number(words, largest)
+        elif typed.values["largest"]:  # the command still lacks its number
+            return report
         return replace(report, next=Check(text, line("run", "--guard", "--", *words)))
     return report
 

@@ -82,8 +82,17 @@ class Forms(Protocol):
 
 
 def report_file_text(report: Report, language: str, forms: Forms = plain) -> str:
-    """What `--report` writes: the JSON that `show` prints, in ASCII."""
+    """The JSON that `show` prints, in ASCII."""
     return json.dumps(hide_in(forms.data(guided(report), speaker(language))), indent=2) + "\n"
+
+
+def saved_text(report: Report, language: str, forms: Forms = plain) -> str:
+    """What `--report` writes: that JSON, or SARIF if it was asked for."""
+    if click.get_current_context().params["output_format"] != "sarif":
+        return report_file_text(report, language, forms)
+    from torchmend.cli.sarif import sarif_data
+
+    return json.dumps(hide_in(sarif_data(guided(report), speaker(language))), indent=2) + "\n"
 
 
 def show(report: Report, output_format: str, language: str, forms: Forms = plain) -> int:

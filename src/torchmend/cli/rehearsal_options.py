@@ -30,7 +30,9 @@ _OPTIONS = (
         is_flag=True,
         help=Text("Do without the sandbox, and let the script change your files."),
     ),
-    click.option("--report", "report_file", metavar="FILE", help=Text("Also write the JSON report there.")),
+    click.option(
+        "--report", "report_file", metavar="FILE", help=Text("Also write the report there, as JSON or SARIF.")
+    ),
 )
 
 

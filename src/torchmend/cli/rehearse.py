@@ -61,5 +61,5 @@ def command(report_file: str | None, output_format: str, language: str, **argume
     with contextlib.redirect_stdout(sys.stderr):
         output.show(report, output_format, language, rendering)
     if destination:
-        destination.write(output.report_file_text(report, language, rendering))
+        destination.write(output.saved_text(report, language, rendering))
     return report.status

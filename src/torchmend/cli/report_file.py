@@ -29,6 +29,9 @@ def _is_report(path: Path) -> bool:
             data = json.loads(file.read(_LARGEST))
         except (ValueError, RecursionError):
             return False
+    match data:
+        case {"runs": [{"tool": {"driver": {"name": "torchmend"}}}]}:  # SARIF
+            return True
     return isinstance(data, dict) and data.keys() >= _FIELDS
 
 

@@ -50,11 +50,10 @@ class _Voice:
         else:
             for line in (*(line for line in warning_lines(report) if line not in self._said), *report.notes):
                 self.say(line)
-        data = output.report_file_text(report, self._language)
-        outcome.folder.keep(layout.REPORT, data)
+        outcome.folder.keep(layout.REPORT, output.report_file_text(report, self._language))
         if destination is not None:
             try:
-                destination.write(data)
+                destination.write(output.saved_text(report, self._language))
             except InputError as error:  # the job is over, and its status is what counts
                 self.say(error.message)
         if report.folder and self._format == "text":
@@ -117,7 +116,9 @@ def _finite(_: click.Context, __: click.Parameter, value: float) -> float:
     metavar="N",
     help=Text("Project the time for this many steps."),
 )
-@click.option("--report", "report_file", metavar="FILE", help=Text("Also write the JSON report there."))
+@click.option(
+    "--report", "report_file", metavar="FILE", help=Text("Also write the report there, as JSON or SARIF.")
+)
 @click.option(
     "--run-dir", metavar="DIR", help=Text("Where each run gets a folder. Default: .torchmend/runs.")
 )

@@ -46,7 +46,7 @@ def _result(finding: Finding, rules: list[str], files: Files, say: Say) -> dict[
     steps = (
         f"{say(words.HELP)}: {say(one.text)}" + f"\n{one.command}" * bool(one.command) for one in finding.help
     )
-    places = [_location(one, files, say) for one in (finding.location, *finding.related) if one]
+    places = [_location(one, files, say) for one in (finding.location or Location("."), *finding.related)]
     # Without the line's number, so that an edit above it does not make it a new result.
     mark = ascii(
         (

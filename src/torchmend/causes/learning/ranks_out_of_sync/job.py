@@ -39,7 +39,8 @@ def _drift(one: Rank, other: Rank) -> Values | None:
             for (step, _), pair in zip(steps, models, strict=True)
             if (names := _differing(*pair))
         ]
-        if apart[1:] and other.number in (last["ranks"] or ()) and (form := _form(models[0], last)):
+        is_lasting = len(apart) >= (1 if last.get("is_bypassed") else 2)
+        if is_lasting and other.number in (last["ranks"] or ()) and (form := _form(models[0], last)):
             step, names = apart[0]
             found = {"names": names[:3], "count": len(names), "sampled": len(last["weights"])}
             return {"form": form, "step": step, "pair": [one.number, other.number], **found}
