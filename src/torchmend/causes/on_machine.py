@@ -6,7 +6,7 @@ from torchmend.knowledge.cuda import builds
 from torchmend.model.facts import Facts, Gpu, Trust
 from torchmend.model.findings import Check, Details, Evidence, Help
 from torchmend.model.machine import Driver, Machine
-from torchmend.model.remedies import pip_install
+from torchmend.model.remedies import driver_errors, pip_install
 from torchmend.model.text import Text
 
 PROBED = Text("probed")
@@ -69,7 +69,7 @@ def has_no_gpu(machine: Machine, driver: Driver) -> bool:
     return driver.state in ("not-loaded", "no-cards") and machine.host.slurm
 
 
-KERNEL_LOG = Check(Text("look for the driver's own errors"), "sudo dmesg | grep -E 'NVRM|Xid'")
+KERNEL_LOG = Check(Text("look for the driver's own errors"), driver_errors("sudo dmesg | grep -E 'NVRM|Xid'"))
 
 
 def reinstall(machine: Machine, *options: str) -> Help:

@@ -16,6 +16,7 @@ from torchmend._version import __version__
 from torchmend.cli import output, usage
 from torchmend.cli.command import Command
 from torchmend.i18n.language import LANGUAGES, speaker
+from torchmend.model import shell
 from torchmend.model.errors import InputError
 from torchmend.model.secrets import hide
 from torchmend.model.text import Text, printable
@@ -114,6 +115,10 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         args = sys.argv[1:]
+        if sys.platform == "win32":
+            from torchmend.cli.windows import calling_shell
+
+            shell.started_from(calling_shell())
     language = output.language_in(args)
     say = speaker(language)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,13 @@ _PATH_METAVARS = re.compile(r"LOG|REPO|PATH|FILE|DIR|OUT|EXE|COMMAND")
 _WIDEST_TERM = 26
 
 
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if sys.platform == "win32" and re.match(r"~(?:[/\\]|$)", value):  # its shells leave that to us
+            value = os.path.expanduser(value)  # noqa: PTH111 - never raises
+        return super().convert(value, param, ctx)
+
+
 class Command(click.Command):
     """The context's `obj` is the language. A parameter whose metavar names a path completes as one."""
 
@@ -28,7 +36,7 @@ class Command(click.Command):
         self.examples = examples
         for param in self.params:
             if param.type is click.STRING and _PATH_METAVARS.search(param.metavar or ""):
-                param.type = click.Path(readable=False)  # the command words its own errors
+                param.type = _Path(readable=False)  # the command words its own errors
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if ctx.parent is None:

@@ -1,5 +1,6 @@
 """`torchmend explain`."""
 
+import glob
 import sys
 
 import click
@@ -11,6 +12,13 @@ from torchmend.evidence.logs import sources
 from torchmend.i18n.language import speaker
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
+
+
+def _matches(name: str) -> list[str]:
+    """cmd and PowerShell leave wildcards to the program. A bracket is an ordinary character there."""
+    if sys.platform != "win32" or not {"*", "?"} & set(name):
+        return [name]
+    return sorted(glob.glob(name.replace("[", "[[]"))) or [name]  # noqa: PTH207 - it may be absolute
 
 
 def _open(path: str, language: str) -> list[sources.Source]:
@@ -61,6 +69,7 @@ def command(
     output_format: str,
     language: str,
 ) -> int:
+    logs = tuple(path for name in logs for path in _matches(name))
     given = given_facts(gpus=gpus, driver=driver, python_version=python_version, torch=torch)
     observed = machine_of(given, python, here, machine, repo)
     if report := explain_run(logs, given, observed, repo):

@@ -49,7 +49,7 @@ def _descriptor(path: Path) -> int | None:
 
 def _is_named(path: Path, command: Sequence[str]) -> bool:
     words = {part for word in command for part in (word, word.partition("=")[2], *_BETWEEN_WORDS.split(word))}
-    return any(os.path.realpath(word) == os.path.realpath(path) for word in words if word)
+    return any(Path(os.path.realpath(word)) == Path(os.path.realpath(path)) for word in words if word)
 
 
 def _require_writable(path: Path) -> None:

@@ -12,7 +12,7 @@ from torchmend.commands.run import Outcome, run, warning_lines
 from torchmend.i18n.language import speaker
 from torchmend.launch import folder as layout
 from torchmend.launch.process import CannotStartError
-from torchmend.launch.signals import die_of
+from torchmend.launch.signals import die_of, exit_status
 from torchmend.launch.supervisor import WATCH_STEPS, Watch
 from torchmend.model import shell
 from torchmend.model.errors import InputError
@@ -57,7 +57,7 @@ class _Voice:
             except InputError as error:  # the job is over, and its status is what counts
                 self.say(error.message)
         if report.folder and self._format == "text":
-            again = shell.command("torchmend", "explain", report.folder)
+            again = shell.local_command("torchmend", "explain", report.folder)
             self.say(Text("the run is kept; to read it again, run `{command}`", command=again))
 
 
@@ -175,4 +175,4 @@ def command(
     voice.conclude(outcome, destination)
     if outcome.signal:
         die_of(outcome.signal)
-    return outcome.status if outcome.status >= 0 else 128 - outcome.status
+    return exit_status(outcome.status)

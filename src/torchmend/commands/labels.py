@@ -47,7 +47,7 @@ def _preview_path(preview: PathLike) -> str:
     from torchmend.evidence.labels.preview import is_preview
 
     path = os.fspath(preview) or PREVIEW_NAME
-    path = os.path.join(path, PREVIEW_NAME) if os.path.isdir(path) or path.endswith(os.sep) else path
+    path = os.path.join(path, PREVIEW_NAME) if os.path.isdir(path) or path.endswith(("/", os.sep)) else path
     if os.path.lexists(path) and not is_preview(path):
         raise InputError(Text("`{path}` exists and is not a preview; name a new file", path=path))
     return path

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -180,6 +181,13 @@ def check_arguments(
     """`more` are other options, each with its value and the number that this must exceed."""
     if isinstance(command, str):
         raise TypeError("rehearse takes a command as a list of words")
+    if sys.platform == "win32" and not options.unprotected:
+        raise InputError(
+            Text(
+                "Windows cannot protect your files from the script, so rehearse in WSL 2, or add "
+                "`--unprotected` in a copy of the project that you can spare"
+            )
+        )
     if not command:
         raise InputError(Text("name the command after `--`, as in `-- python train.py`"))
     secrets.remember(secrets.values_in(os.environ, command))

@@ -118,7 +118,9 @@ class _Check(threading.Thread):
                 "--python",
                 self.machine.environment.python,
             ]
-            self._say(Text("for these warnings in full, run `{command}`", command=shell.command(*words)))
+            self._say(
+                Text("for these warnings in full, run `{command}`", command=shell.local_command(*words))
+            )
 
 
 class _Alarm:

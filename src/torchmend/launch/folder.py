@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import platform
 import time
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,9 @@ _DEFAULT = Path(".torchmend", "runs")
 
 
 def host() -> str:
-    return platform.node() or "localhost"
+    """As the runtime names it. `platform.node` gives another name on Windows, longer or in lower case."""
+    name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
+    return name or "localhost"
 
 
 def _slurm_task() -> tuple[str, int] | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchmend.evidence.machine.files import which
+from torchmend.evidence.machine.files import is_file, which
 
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?", re.IGNORECASE)
 
@@ -15,6 +15,10 @@ def is_python(program: str) -> bool:
 
 
 def python_of_script(script: str) -> str | None:
+    if (path := Path(script)).suffix.lower() == ".exe" and path.parent.name.lower() == "scripts":
+        # On Windows a script is a program, with a venv's Python beside it or conda's one folder up.
+        pythons = (folder / "python.exe" for folder in path.parents[:2])
+        return next((str(python) for python in pythons if is_file(python)), None)
     with contextlib.suppress(OSError), Path(script).open("rb") as file:
         head = file.read(600).decode(errors="replace")
         # pip starts a script through sh when the interpreter's path is long, or has a space.

@@ -1,16 +1,19 @@
 """The user's command and everything that it starts."""
 
 import contextlib
+import errno
 import os
 import secrets
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
+from torchmend.evidence.machine.files import has_folder, which
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 from torchmend.remedies.runtime_copy import runtime_folder
@@ -65,6 +68,17 @@ def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
     return total
 
 
+def _as_a_shell_starts(command: Sequence[str]) -> Sequence[str]:
+    """Left to itself, Windows looks beside our own Python before PATH, and finds no batch file."""
+    if sys.platform != "win32":
+        return command
+    if program := which(command[0], os.curdir):
+        return [program, *command[1:]]
+    if has_folder(command[0]):
+        return command
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+
+
 class Job:
     """Starts at once, in our process group, so that the terminal treats it as it would without us.
 
@@ -87,7 +101,12 @@ class Job:
         try:
             # What we inherited, such as MPI's sockets, is the job's. Python's own files are not inheritable.
             self.process = subprocess.Popen(
-                command, env={**env, _MARK: marks}, stdin=stdin, stdout=stdout, stderr=stderr, close_fds=False
+                _as_a_shell_starts(command),
+                env={**env, _MARK: marks},
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                close_fds=False,
             )
         except OSError as error:
             raise CannotStartError(command[0], error) from None
@@ -105,20 +124,26 @@ class Job:
     def members(self) -> list[psutil.Process]:
         """Lists the job's living processes on this machine, with orphans and those in other sessions."""
         found = {process for process in self._known if is_running(process)}
-        children: dict[int, list[psutil.Process]] = {}
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                children.setdefault(process.ppid(), []).append(process)
                 if process not in found and self._mark in process.environ().get(_MARK, ""):
                     found.add(process)
-        pending = list(found)
-        while pending:
-            young = children.pop(pending.pop().pid, [])
-            found.update(young)
-            pending += young
-        self._known = found
+        # psutil compares their ages: on Windows a stranger keeps a dead parent's id, which may now be ours.
+        below: set[psutil.Process] = set()
+        for process in sorted(found, key=lambda one: (one.pid != self.process.pid, one.pid)):
+            if process not in below:
+                with contextlib.suppress(psutil.Error, OSError):
+                    below.update(process.children(recursive=True))
+        self._known = found = found | below
         return [process for process in found if is_running(process)]
+
+    def linger(self, seconds: float) -> None:
+        """Waits that long at most for what is left of the job to end by itself."""
+        deadline = time.monotonic() + seconds
+        members = self.members()
+        while any(map(is_running, members)) and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def end(self, grace: float = 5) -> int:
         """Sends SIGTERM to the whole tree, kills what is left after `grace` seconds, and gives the status."""

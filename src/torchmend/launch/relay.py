@@ -4,6 +4,7 @@ The work is done in a process of its own, which lives as long as the job writes.
 output even if torchmend is killed.
 """
 
+import codecs
 import contextlib
 import errno
 import io
@@ -16,6 +17,7 @@ import time
 from pathlib import Path
 
 from torchmend.launch.log_copy import LogCopy, write_all
+from torchmend.model.charset import code_page
 
 if sys.platform != "win32":
     import fcntl
@@ -31,11 +33,29 @@ def _same_file(one: int, other: int) -> bool:
     return os.path.samestat(first, second) and first.st_ino != 0
 
 
+class _Console:
+    """A Windows console takes characters, and a job writes either UTF-8 or the system's code page."""
+
+    def __init__(self, target: int) -> None:
+        self._target, self._unfinished = target, b""
+
+    def write(self, data: memoryview) -> None:
+        whole = self._unfinished + data
+        try:
+            text = (decoder := codecs.getincrementaldecoder("utf-8")()).decode(whole)
+        except UnicodeDecodeError:
+            text = (decoder := codecs.getincrementaldecoder(code_page())("replace")).decode(whole)
+        self._unfinished = decoder.getstate()[0]
+        with open(self._target, "wb", closefd=False) as console:  # Python's own, which reads UTF-8
+            console.write(text.encode())
+
+
 class _Stream:
     """A pipe, or a pseudo-terminal if `target` is a terminal: colours and progress bars depend on that."""
 
     def __init__(self, target: int) -> None:
         self.target, self.room = target, 0
+        self.console = _Console(target) if sys.platform == "win32" and os.isatty(target) else None
         if sys.platform != "win32" and os.isatty(target):
             with contextlib.suppress(OSError, termios.error):
                 self.source, self.inlet = os.openpty()
@@ -48,6 +68,12 @@ class _Stream:
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
                 self.room = fcntl.fcntl(self.source, fcntl.F_SETPIPE_SZ, _CHUNK)
+
+    def write(self, data: memoryview) -> None:
+        if self.console:
+            self.console.write(data)
+        else:
+            write_all(self.target, data)
 
     def resize(self) -> None:
         if sys.platform != "win32":
@@ -116,9 +142,9 @@ class Relay:
                 self._counters[_PASSED + number] += size
                 try:
                     self.copy.add(number, buffer[:size])
-                    write_all(stream.target, buffer[:size])
+                    stream.write(buffer[:size])
                 except OSError as error:  # with a full disk or a closed terminal, the job goes on
-                    if error.errno == errno.EPIPE:
+                    if error.errno == (errno.EINVAL if sys.platform == "win32" else errno.EPIPE):
                         return
                 finally:
                     self._counters[_WRITING + number] = False
@@ -126,6 +152,11 @@ class Relay:
                 before, read_at = read_at, time.monotonic()
                 if size * _GATHER < (read_at - before) * stream.room / 2:
                     time.sleep(_GATHER)
+
+    @property
+    def hides_console(self) -> bool:
+        """Tells whether the job gets a pipe where it would have had a Windows console."""
+        return any(stream.console for stream in self._streams)
 
     @property
     def passed(self) -> int:

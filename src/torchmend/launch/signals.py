@@ -13,8 +13,9 @@ from typing import Any
 
 from torchmend.launch.process import Job
 
-_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _OTHERS = ("SIGUSR1", "SIGUSR2")  # Slurm announces a time limit with these.
+INTERRUPTED_ON_WINDOWS = 0xC000013A  # the status after Ctrl+C or Ctrl+Break
 
 
 class _Witness:
@@ -22,6 +23,8 @@ class _Witness:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        if sys.platform == "win32":
+            return
         with contextlib.suppress(OSError):
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", "ulimit -c 0; read line"],
@@ -97,8 +100,17 @@ def _recipients(job: Job, number: int, *, to_all: bool) -> list[int]:
     return list({*first, *(one.pid for one in job.members() if _group_of(one.pid) == os.getpgrp())})
 
 
+def exit_status(status: int) -> int:
+    """The job's status as a shell gives it. `sys.exit` takes Windows' 32 bits only with a sign."""
+    if status < 0:
+        return 128 - status
+    return status - (1 << 32) if status >= 1 << 31 else status
+
+
 def die_of(number: int) -> None:
     """Ends as the job did, so that a shell's loop stops at Ctrl-C."""
-    if sys.platform != "win32" and number != signal.SIGQUIT:  # SIGQUIT would dump our core.
+    if sys.platform == "win32":
+        sys.exit(exit_status(INTERRUPTED_ON_WINDOWS))
+    if number != signal.SIGQUIT:  # SIGQUIT would dump our core.
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

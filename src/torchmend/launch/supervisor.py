@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torchmend.launch.load import LoadWatch
 from torchmend.launch.memory import MemoryWatch
 from torchmend.launch.process import Job, cpu_seconds, environment
 from torchmend.launch.relay import Relay
-from torchmend.launch.signals import Signals
+from torchmend.launch.signals import INTERRUPTED_ON_WINDOWS, Signals
 from torchmend.launch.stalls import Clock, pulse_interval
 from torchmend.model import secrets
 from torchmend.model.job import JobEvent
@@ -30,6 +31,16 @@ _FIRST_PACE = 120  # seconds
 _STARTING_UP = 60  # seconds that a process in the background may take to import torch
 _IDLE_FOR = 15  # seconds that it may then lie idle before its first step
 _SHRUGGED_OFF = 300  # seconds after a signal; a job that runs on so long did not end of it
+_TO_SAVE = 15  # seconds that a job is given after a signal
+# Windows' statuses for a crash, each with Linux's number for the same fault, by which a record names it.
+_CRASHES_ON_WINDOWS = {
+    0xC0000005: 11,  # an access violation
+    0xC00000FD: 11,  # a stack overflow
+    0xC000001D: 4,  # an illegal instruction
+    0xC0000094: 8,  # an integer divided by zero
+    0xC0000374: 6,  # a corrupted heap
+    0xC0000409: 6,  # `abort`, or an overrun buffer
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +69,10 @@ def _environment(folder: RunFolder, relay: Relay, watch: Watch) -> dict[str, str
         "TORCHMEND_SECRET_RULES": secrets.__file__,
         "TORCHMEND_SECRET_PIPE": str(relay.copy.secrets_pipe or ""),
     }
+    if relay.hides_console:
+        # To a pipe, Python would hold its lines back, and raise on a character that the code page lacks.
+        as_on_a_console = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": ":backslashreplace"}
+        settings |= {name: os.environ.get(name) or value for name, value in as_on_a_console.items()}
     hooks = ["watch"]
     if watch.watch_steps:
         hooks.append("learning")
@@ -100,8 +115,12 @@ class Supervisor:
             with self._contained():
                 self._outlast(job, signals, clock)
                 self._record_vanished(job)
-            status = job.end(grace=15 if signals.ending else 5)  # time to save, if it does
-            self.signal = signals.ending if status == -(signals.ending or 0) else None
+            if signals.ending and sys.platform == "win32":  # The console has told them, and `end` only kills.
+                job.linger(_TO_SAVE)
+            status = job.end(grace=_TO_SAVE if signals.ending else 5)
+            self.signal = (
+                signals.ending if status in (-(signals.ending or 0), INTERRUPTED_ON_WINDOWS) else None
+            )
             with self._contained():
                 self._record_end(job.process.pid, status, self._stopped_at or signals.ending_at)
         if status == 0 and (printed_at := relay.copy.traceback_at):
@@ -230,5 +249,6 @@ class Supervisor:
             if folder.task is None:
                 dumps.tidy(folder.events)
         self._record_load()
-        how = Status(pid, signal=-status) if status < 0 else Status(pid, code=status)
+        number = -status if status < 0 else _CRASHES_ON_WINDOWS.get(status)
+        how = Status(pid, signal=number) if number else Status(pid, code=status)
         folder.record("ended", Ended(how, self._memory.seen(), interrupted_at))

@@ -1,5 +1,7 @@
 """The one place where an encoding is guessed."""
 
+import locale
+import sys
 from contextlib import suppress
 
 # Offered more code pages, the library takes half of our GBK logs for Big5, Korean or Latin ones.
@@ -19,6 +21,21 @@ def encoding_of(data: bytes, otherwise: str = "utf_8") -> str:
     candidates = _ENCODINGS + _UNMARKED if b"\0" in data else _ENCODINGS
     best = from_bytes(data, cp_isolation=candidates, threshold=1, preemptive_behaviour=False).best()
     return best.encoding if best else otherwise
+
+
+def of_program(data: bytes) -> str:
+    """What a program on this machine wrote to a pipe. On Windows, some use UTF-8 and some the code page."""
+    if sys.platform == "win32":
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return data.decode(code_page(), "replace")
+    return data.decode(errors="replace")
+
+
+def code_page() -> str:
+    """That of the system, whether or not this Python is in UTF-8 mode."""
+    return locale.getencoding() if sys.version_info >= (3, 11) else locale.getpreferredencoding(False)
 
 
 def decode(data: bytes) -> str:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from torchmend.model import shell
+from torchmend.model.shell import Shell
 from torchmend.model.text import printable
 
 Installer = Literal["pip", "uv", "conda"]
-Shell = Literal["", "powershell", "notebook"]  # By default it is sh, or cmd on Windows.
 Words = tuple[str, ...]
 
 _TAKES_A_VALUE: Words = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
@@ -42,28 +42,34 @@ class Terminal:
     repo: str | None = None  # as the user typed it
     options: tuple[tuple[str, Words], ...] = ()  # for each of our commands, those that it takes over
 
-    shell: Shell = ""
+    shell: Shell = ""  # as a log shows it
+
+    @property
+    def dialect(self) -> Shell:
+        return self.shell or (shell.local_shell() if self.system == "windows" else "")
 
     def typed(self, command: str) -> str:
-        """A notebook's cell runs Python, and PowerShell takes a quoted program for a string."""
+        """A notebook's cell runs Python."""
 
         def typed(line: str) -> str:
-            if self.shell == "powershell":
-                return f"& {line}" if line.startswith(('"', "'")) else line
             if line.startswith("python -m pip "):  # Only this form is sure to reach the kernel's Python.
                 return "%" + line.removeprefix("python -m ")
             return line if line.startswith("%env ") else f"!{line}"
 
-        return "\n".join(map(typed, command.split("\n"))) if self.shell else command
+        return "\n".join(map(typed, command.split("\n"))) if self.shell == "notebook" else command
+
+    def _word(self, word: str) -> str:
+        """A snapshot's interpreter may start with `~`, which sh leaves alone in quotes, and cmd always."""
+        if word == self.python and word.startswith("~/"):
+            return "~/" + shell.quote(word[2:])
+        quoted = shell.quote(word, self.system, self.dialect)
+        if word == self.python and quoted.startswith('"~\\'):
+            home = "$env:USERPROFILE" if self.dialect == "powershell" else "%USERPROFILE%"
+            return quoted.replace("~", home, 1)
+        return quoted
 
     def line(self, *words: str) -> str:
-        """A snapshot's interpreter may start with `~/`, which quotes would stop the shell from expanding."""
-        return " ".join(
-            "~/" + shell.quote(word[2:])
-            if word == self.python and word.startswith("~/")
-            else shell.quote(word, self.system)
-            for word in words
-        )
+        return shell.called(" ".join(map(self._word, words)), self.dialect)
 
     def pip(self, verb: str, *arguments: str) -> Words:
         if self.installer != "uv":
@@ -91,6 +97,25 @@ class Python(Action):
 
     def command(self, terminal: Terminal) -> str:
         return terminal.line(terminal.python, *self)
+
+
+class PerSystem(Action):
+    """A whole line for sh, and one that does the same in both cmd and PowerShell."""
+
+    def command(self, terminal: Terminal) -> str:
+        posix, windows = self
+        return windows if terminal.system == "windows" else posix
+
+
+def as_administrator(line: str) -> PerSystem:
+    """On Windows it is the terminal that has the rights."""
+    return PerSystem(f"sudo {line}", line)
+
+
+def driver_errors(posix: str) -> PerSystem:
+    """On Windows, NVIDIA's driver writes to the system's event log."""
+    query = "*[System[Provider[@Name='nvlddmkm']]]"
+    return PerSystem(posix, f'wevtutil qe System "/q:{query}" /c:20 /rd:true /f:text')
 
 
 class Pip(Action):
@@ -147,7 +172,7 @@ class Install:
         return [(*launcher, "-m", "virtualenv" if self.python.startswith("2.") else "venv", self.name)]
 
     def command(self, terminal: Terminal) -> str:
-        inside = Terminal(terminal.system, self.interpreter(terminal), terminal.installer)
+        inside = replace(terminal, python=self.interpreter(terminal))
         lines = self._creation(terminal) + [("conda", "install", *self.conda)] * bool(self.conda)
         lines += [inside.pip("install", *step) for step in self.steps]
         pasted = [inside.line(*words) for words in lines]
@@ -190,7 +215,7 @@ class Setting:
             return "\n".join(
                 f"%env {name}={printable(value or '')}" for name, value in self.variables.items()
             )
-        if terminal.shell == "powershell":
+        if terminal.dialect == "powershell":
             quoted = {name: shell.powershell_string(value or "") for name, value in self.variables.items()}
             return "\n".join(f"$env:{name} = {value}" for name, value in quoted.items())
         if terminal.system == "windows":

@@ -31,6 +31,11 @@ _HOW = f"To install exactly this: pip install --no-deps -r {LOCK}"
 _UNFINISHED = "torchmend-unfinished"
 _MOST_TRIES = 60
 _LARGE_SOURCE = 2 << 20
+# In bytes, as a code page may lack the characters of the path.
+_WHO = (
+    "import os, sys; "
+    "os.write(1, getattr(os, 'fsencode', str)('%d.%d ' % sys.version_info[:2] + sys.executable))"
+)
 _SOURCES = {
     "--index-url": "--extra-index-url",
     "--extra-index-url": "--extra-index-url",
@@ -66,14 +71,22 @@ def require_new(folder: Path) -> None:
         raise InputError(Text("`{path}` exists already; `--create` only makes new folders", path=folder))
 
 
+def _on_path(name: str) -> str:
+    """Left to itself, Windows looks beside our own Python and in the working folder before PATH."""
+    if sys.platform != "win32":
+        return name
+    paths = (Path(folder, name + ending) for folder in os.get_exec_path() for ending in (".exe", ".bat"))
+    return next((str(path) for path in paths if os.path.lexists(path)), name)
+
+
 def find_python(version: str, preferred: str | None) -> str | None:
     """Runs each program to ask, because pyenv puts a shim on PATH for every version, active or not."""
     named = ("py", f"-{version}") if sys.platform == "win32" else (f"python{version}",)
-    ask = "import sys; print('%d.%d ' % sys.version_info[:2] + sys.executable)"
-    for words in [*([(preferred,)] if preferred else []), named, ("python",), (sys.executable,)]:
-        found, _, path = answer_of([*words, "-E", "-c", ask]).partition(" ")
+    for name, *options in [*([(preferred,)] if preferred else []), named, ("python",), (sys.executable,)]:
+        program = _on_path(name)
+        found, _, path = answer_of([program, *options, "-E", "-c", _WHO]).partition(" ")
         if found == version:
-            return path if Path(path).is_file() else words[0]
+            return path if Path(path).is_file() else program
     return None
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from torchmend.model.charset import of_program
 from torchmend.model.errors import InputError
 from torchmend.model.shell import local_command
 from torchmend.model.text import Text
@@ -21,6 +22,7 @@ from torchmend.model.text import Text
 Announce = Callable[[Sequence[str]], None]
 
 _SECONDS_TO_ANSWER = 20
+_SECONDS_TO_GO = 5
 # Each of these would send packages, or take them from, somewhere other than the new environment.
 _REDIRECTING = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
 
@@ -33,7 +35,7 @@ def answer_of(words: Sequence[str]) -> str:
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    return answer.stdout.decode(errors="replace").strip()
+    return of_program(answer.stdout).strip()
 
 
 def variables(python: Sequence[str] | None) -> dict[str, str]:
@@ -51,11 +53,18 @@ def variables(python: Sequence[str] | None) -> dict[str, str]:
 
 def _end(process: subprocess.Popen[bytes]) -> None:
     """A compiler that the installer started would go on, and hold the pipe open."""
+    children = []
     with suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
+        children = psutil.Process(process.pid).children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.kill()
     process.kill()
+    if sys.platform == "win32":  # Their files cannot be removed until they have gone.
+        with suppress(psutil.Error):
+            psutil.wait_procs(children, _SECONDS_TO_GO)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_GO)
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Runner:
         """What the command prints, with nothing shown. Empty if it fails."""
         process = self._start(words, subprocess.DEVNULL)
         output = process.communicate()[0]
-        return "" if process.returncode else output.decode(errors="replace")
+        return "" if process.returncode else of_program(output)
 
     def run(self, words: Sequence[str]) -> tuple[int, str]:
         """The status and the output. That is progress, so it is shown as it comes."""
@@ -104,7 +113,7 @@ class Runner:
             timer.start()
             try:
                 for line in process.stdout or ():
-                    lines.append(line.decode(errors="replace"))
+                    lines.append(of_program(line).replace("\r\n", "\n"))
                     self.show(lines[-1])
             except BaseException:
                 _end(process)

@@ -100,7 +100,8 @@ class Entry:
         return replace(self, ending="patch")
 
     def moved(self, ending: Ending) -> Entry:
-        self.path.replace((entry := replace(self, ending=ending)).path)
+        entry = replace(self, ending=ending)
+        swap.patiently(lambda: self.path.replace(entry.path))
         return entry
 
     def read(self) -> Record:

@@ -55,7 +55,7 @@ class Copies:
 def _move(source: Path, destination: Path) -> None:
     if os.path.lexists(destination):
         raise InputError(Text("`{path}` is in use; --repair needs a new or empty folder", path=destination))
-    source.rename(destination)
+    swap.patiently(lambda: source.rename(destination))
 
 
 def _move_up(stage: Path) -> None:

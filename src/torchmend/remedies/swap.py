@@ -6,9 +6,10 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,8 @@ from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 
 _SECONDS_TO_WAIT = 5.0
+_SECONDS_FOR_A_READER = 1.0
+_ALREADY_EXISTS = 183  # Windows' error
 
 
 class HalfDoneError(InputError):
@@ -122,17 +125,33 @@ def spare(path: Path) -> Path:
     return path.with_name(f".torchmend-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.part")
 
 
-def _unlock(path: Path) -> None:
+@contextmanager
+def _unlocked(path: Path) -> Iterator[None]:
     """Windows neither replaces nor removes a read-only file."""
-    if sys.platform == "win32":
-        with suppress(FileNotFoundError):
-            path.chmod(stat.S_IWRITE)
+    with ExitStack() as on_failure:
+        if sys.platform == "win32":
+            with suppress(FileNotFoundError):
+                mode = path.stat().st_mode
+                path.chmod(mode | stat.S_IWRITE)
+                on_failure.callback(path.chmod, mode)
+        yield
+        on_failure.pop_all()
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows moves and removes no file that is open, and a virus scanner opens each new one for a moment."""
+    deadline = time.monotonic() + _SECONDS_FOR_A_READER
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.05)
+    change()
 
 
 def remove_spares(paths: Iterable[Path]) -> None:
     for path in paths:
-        with suppress(OSError):
-            _unlock(spare(path))
+        with suppress(OSError), _unlocked(spare(path)):
             spare(path).unlink()
 
 
@@ -148,15 +167,36 @@ def _is_taken(descriptor: int) -> bool:
     return False
 
 
+def _is_named(folder: Path, stack: ExitStack) -> bool:
+    """Takes the folder's name if it is free. Windows locks no folder, but keeps a mutex while it is open."""
+    if sys.platform == "win32":
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateMutexW.restype = ctypes.c_void_p
+        digest = hashlib.sha256(os.fsencode(os.path.realpath(folder).lower())).hexdigest()
+        if mutex := kernel.CreateMutexW(None, False, f"Global\\torchmend-{digest}"):
+            close = partial(kernel.CloseHandle, ctypes.c_void_p(mutex))
+            if ctypes.get_last_error() == _ALREADY_EXISTS:
+                close()
+                return True
+            stack.callback(close)
+    return False
+
+
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
     """Keeps a second torchmend out, where the file system has locks. The lock ends with the process."""
     with ExitStack() as stack:
-        with suppress(OSError):  # the folder is yet to be made, or this is Windows
-            descriptor = os.open(folder, os.O_RDONLY | getattr(os, "O_DIRECTORY", 0))
-            stack.callback(os.close, descriptor)
+        with suppress(OSError):  # the folder is yet to be made
+            if sys.platform == "win32":
+                is_taken = partial(_is_named, folder, stack)
+            else:
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, descriptor)
+                is_taken = partial(_is_taken, descriptor)
             deadline = time.monotonic() + _SECONDS_TO_WAIT
-            while _is_taken(descriptor):
+            while is_taken():
                 if time.monotonic() > deadline:
                     raise InputError(
                         Text("another torchmend is writing in `{path}`; try again when it ends", path=folder)
@@ -190,11 +230,9 @@ def _stage(target: Path, edit: Edit, access: Access | None) -> bool:
 
 
 def _commit(target: Path, content: bytes | None, by_renaming: bool) -> None:
-    _unlock(target)
-    if content is None:
-        target.unlink()
-    elif by_renaming:
-        spare(target).replace(target)
+    if content is None or by_renaming:
+        with _unlocked(target):
+            patiently(target.unlink if content is None else partial(spare(target).replace, target))
     else:
         spare(target).unlink()  # its room on the disk is now free for the file
         with target.open("r+b") as file:
@@ -246,6 +284,13 @@ def swap(root: Path, edits: Sequence[Edit], of_new: Mapping[str, Access] | None 
         remove_spares(targets)
         _roll_back(root, edits[:started], access)
         remove_if_empty(folders)
+        if isinstance(error, PermissionError) and sys.platform == "win32" and started:
+            raise InputError(
+                Text(
+                    "cannot change `{path}`, which may be open in another program; nothing was changed",
+                    path=targets[started - 1],
+                )
+            ) from error
         if isinstance(error, OSError):
             raise unchanged(error, root) from error
         raise

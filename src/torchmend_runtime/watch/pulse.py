@@ -24,6 +24,7 @@ from . import ending, flight, progress
 
 INTERVAL = "TORCHMEND_PULSE"  # seconds between two beats
 _FLUSH_EVERY = 4  # idle beats
+_LAST_TRIES = 25
 _current: Optional["_Pulse"] = None
 
 
@@ -89,7 +90,16 @@ class _Pulse:
             with contextlib.suppress(OSError):
                 with open(self._path + "~", "w", opener=private.opener) as file:
                     file.write(json.dumps(record) + "\n")
-                os.replace(self._path + "~", self._path)
+                self._publish(_LAST_TRIES if last else 1)
+
+    def _publish(self, tries: int) -> None:
+        """Windows replaces no file that is being read, and without its last beat a process seems killed."""
+        for _ in range(tries - 1):
+            try:
+                return os.replace(self._path + "~", self._path)
+            except PermissionError:
+                time.sleep(0.02)
+        return os.replace(self._path + "~", self._path)
 
     def end(self) -> None:
         if self._pid == os.getpid():

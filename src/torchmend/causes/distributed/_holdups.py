@@ -13,6 +13,7 @@ from torchmend.causes.distributed._waits import Meeting, Waits
 from torchmend.model.findings import Check, Confidence, Evidence, Finding, Help, Location
 from torchmend.model.flight import Call, Flight, State
 from torchmend.model.job import user_frame
+from torchmend.model.remedies import driver_errors
 from torchmend.model.text import Text, few
 
 _SHOWN = 4  # meetings
@@ -27,7 +28,8 @@ _READ_ITS_LOG = Check(
     "torchmend run -- COMMAND",
 )
 _KERNEL_LOG = Check(
-    Text("look for a failed GPU in the kernel's log on that rank's node"), "sudo dmesg | grep -i xid"
+    Text("look for a failed GPU in the kernel's log on that rank's node"),
+    driver_errors("sudo dmesg | grep -i xid"),
 )
 _ASK_NCCL = Check(Text("to see which link fails, run again with `NCCL_DEBUG=WARN`, and explain the logs"))
 

@@ -8,7 +8,7 @@ from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.knowledge.cuda import toolkits
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
-from torchmend.model.remedies import Setting
+from torchmend.model.remedies import PerSystem, Setting
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -109,7 +109,7 @@ CAUSE = Cause(
     ),
     fix=(Help(Text("install a compiler that both accept, and name it in `CC` and `CXX`")),),
     wrong_fix=Text("`-allow-unsupported-compiler` hides the check, and the build often fails later"),
-    check=Check(Text("to check, ask the compiler for its version"), "g++ --version"),
+    check=Check(Text("to check, ask the compiler for its version"), PerSystem("g++ --version", "cl")),
     safety=Safety.ENVIRONMENT,
     traits=Trait.COMPILING,
     look_alikes=("removed-torch-api", "toolkit-torch-mismatch"),

@@ -4,6 +4,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import PerSystem
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -54,7 +55,10 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("the file that was being written is cut short, so do not resume from it"),
-    check=Check(Text("to check, see the free space"), "df -h . ~ /tmp"),
+    check=Check(
+        Text("to check, see the free space"),
+        PerSystem("df -h . ~ /tmp", "powershell Get-PSDrive -PSProvider FileSystem"),
+    ),
     safety=Safety.SAFE,
     look_alikes=("shared-memory-too-small",),
     sources=("caffe2/serialize/inline_container.cc",),

@@ -64,6 +64,8 @@ def mend(
     The process's working folder and variables change during the call, so no other thread may rely on them.
     Raises InputError for a bad argument, or if it cannot do its job.
     """
+    if sys.platform == "win32":
+        raise InputError(Text("`mend` needs Linux; on Windows, run it in WSL 2"))
     rehearsal = RehearsalOptions(listed(gpus), gpu_memory, steps, shapes_only, timeout, unprotected)
     check_arguments(command, rehearsal, ("--rounds", rounds, 0), ("--time-limit", time_limit, 0))
     _check_options(python, create, python_version, torch)
@@ -110,8 +112,6 @@ def mend(
 def _check_options(
     python: PathLike | None, create: PathLike | None, python_version: str | None, torch: str | None
 ) -> None:
-    if sys.platform == "win32":
-        raise InputError(Text("`mend` needs Linux; on Windows, run it in WSL 2"))
     if python is not None and create is not None:
         raise InputError(Text("--python names an environment and --create makes one, so give one of them"))
     if create is None and (python_version or torch):

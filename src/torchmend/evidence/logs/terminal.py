@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from torchmend.evidence.logs.claims import find
 from torchmend.evidence.logs.page import Page
 from torchmend.model.log import Traceback
-from torchmend.model.remedies import Shell, Terminal
+from torchmend.model.remedies import Terminal
+from torchmend.model.shell import Shell
 
 _NOTEBOOK = r"<ipython-input-|^(?:Cell|Input) In|/ipykernel_\d+/"
 _WINDOWS = r"(?i)([a-z]:\\[^<>|?*\"%$`!]{1,200}?)\\lib\\site-packages\\"

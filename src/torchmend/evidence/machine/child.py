@@ -9,9 +9,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from torchmend.model.charset import of_program
 from torchmend.model.errors import InputError
 from torchmend.model.text import Text
 
@@ -22,6 +23,17 @@ class Answer(NamedTuple):
     status: int | None  # None: it ran out of time
     out: str
     err: str
+
+
+def _kill_tree(pid: int) -> None:
+    """Windows has no process groups, and what we started may be only a launcher or a batch file."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        top = psutil.Process(pid)
+        for process in (top, *top.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
 
 
 class Child:
@@ -43,7 +55,7 @@ class Child:
         except OSError as error:
             self._failure = error.strerror or str(error)
 
-    def answer(self, errors: str = "replace") -> Answer:
+    def answer(self, decode: Callable[[bytes], str] = of_program) -> Answer:
         """Waits until the time is up at most. A program that could not start has status 127."""
         if self._process is None:
             return Answer(127, "", self._failure)
@@ -56,7 +68,7 @@ class Child:
         except KeyboardInterrupt:
             self.stop()
             raise
-        return Answer(status, out.decode(errors=errors), err.decode(errors="replace"))
+        return Answer(status, decode(out), of_program(err))
 
     def stop(self) -> tuple[bytes, bytes]:
         """Kills the child and its children. One that is stuck inside a driver ignores that, and is left."""
@@ -64,7 +76,7 @@ class Child:
             return b"", b""
         with contextlib.suppress(OSError):
             if sys.platform == "win32":
-                self._process.kill()
+                _kill_tree(self._process.pid)
             else:
                 os.killpg(self._process.pid, signal.SIGKILL)
         try:

@@ -1,7 +1,10 @@
 """File access that takes a missing, forbidden or special file as an absent one."""
 
 import os
+import sys
 from pathlib import Path
+
+_PROGRAMS_ON_WINDOWS = (".com", ".exe", ".bat", ".cmd")
 
 
 def is_file(path: Path | str) -> bool:
@@ -28,12 +31,19 @@ def names_in(folder: Path | str) -> list[str]:
 
 
 def search_path(variable: str) -> list[str]:
-    return [folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
+    folders = os.environ.get(variable, "").split(os.pathsep)
+    return [folder.strip('"') if sys.platform == "win32" else folder for folder in folders if folder]
+
+
+def has_folder(name: str) -> bool:
+    return "/" in name or os.sep in name
 
 
 def which(program: str, *more_folders: str) -> str | None:
     """Looks on PATH and then in `more_folders`. Unlike Windows, never in the current folder."""
-    names = (f"{program}.exe", f"{program}.bat", program) if os.name == "nt" else (program,)
-    folders = [""] if os.sep in program else [*search_path("PATH"), *more_folders]
+    names = [program]
+    if sys.platform == "win32" and not program.lower().endswith(_PROGRAMS_ON_WINDOWS):
+        names = [program + ending for ending in _PROGRAMS_ON_WINDOWS]
+    folders = [""] if has_folder(program) else [*search_path("PATH"), *more_folders]
     paths = (Path(folder, name) for folder in folders for name in names)
     return next((str(path.absolute()) for path in paths if is_file(path) and os.access(path, os.X_OK)), None)

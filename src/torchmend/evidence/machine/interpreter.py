@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchmend.evidence.machine.child import Child, last_line
-from torchmend.evidence.machine.files import is_file, is_folder, names_in, text_of, which
+from torchmend.evidence.machine.files import has_folder, is_file, is_folder, names_in, text_of, which
 from torchmend.model.errors import InputError
 from torchmend.model.machine import Environment
 from torchmend.model.text import Text
@@ -56,7 +56,7 @@ def find_interpreter(given: str | None) -> Interpreter:
             return _started(inside, path)
         if layout := _from_layout(path, path):
             return layout
-        if os.sep in given or not which(given):  # a repository may have a folder called `python`
+        if has_folder(given) or not which(given):  # a repository may have a folder called `python`
             raise InputError(Text("`{path}` is a folder, but not a venv or a conda environment", path=given))
     if os.path.lexists(path) and not is_folder(path):
         return _started(path, path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent)
@@ -72,13 +72,13 @@ def program_of(given: str | None) -> str:
     if given is None:
         return which("python") or which("python3") or "python"
     path = Path(os.path.expanduser(given))  # noqa: PTH111 - never raises
-    return str(
-        next((path / name for name in _INSIDE if is_file(path / name)), path if os.sep in given else given)
-    )
+    inside = next((path / name for name in _INSIDE if is_file(path / name)), None)
+    return str(inside or (path if has_folder(given) else which(given) or given))
 
 
 def _environment(prefix: Path, python: Path, *, started: bool) -> Environment:
-    environment = Environment(str(python), "system", started, which("python") == str(python))
+    first = which("python")
+    environment = Environment(str(python), "system", started, first is not None and Path(first) == python)
     if is_file(prefix / "pyvenv.cfg"):
         return environment._replace(kind="uv" if "\nuv = " in text_of(prefix / "pyvenv.cfg") else "venv")
     return environment._replace(kind="conda") if is_folder(prefix / "conda-meta") else environment
@@ -86,7 +86,7 @@ def _environment(prefix: Path, python: Path, *, started: bool) -> Environment:
 
 def _started(program: Path, prefix: Path | None) -> Interpreter:
     """Asks the interpreter. If it cannot start, the folders under `prefix` stand in."""
-    answer = Child([str(program), "-S", "-B", "-c", _SCRIPT], _SECONDS).answer("surrogateescape")
+    answer = Child([str(program), "-S", "-B", "-c", _SCRIPT], _SECONDS).answer(os.fsdecode)
     words = answer.out.partition("\0torchmend\0")[2].split("\0")
     if answer.status == 0 and len(words) > 5:
         version, system, machine, home, executable, *folders = words

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from torchmend.model.charset import of_program
 from torchmend.model.needs import FailedImport
 from torchmend.model.usage import Use
 
@@ -38,7 +39,7 @@ def _tracebacks(python: str, uses: Sequence[Use], folder: Path) -> list[str]:
             timeout=_SECONDS,
             check=False,
         )
-        last_words = f"{ended.stderr.decode(errors='replace')[-4000:]}\nexit status {ended.returncode}"
+        last_words = f"{of_program(ended.stderr)[-4000:]}\nexit status {ended.returncode}"
     except subprocess.TimeoutExpired:
         last_words = f"TimeoutError: the import did not end in {_SECONDS} seconds"
     found = [json.loads(line) for line in results.read_text(encoding="utf-8").splitlines()]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def _home() -> str:
 
 
 def _telling(*names: str) -> list[str]:
-    return sorted({name for name in names if len(name) > 1} - _COMMON)
+    return sorted({name for name in names if len(name) > 1 and name.lower() not in _COMMON})
 
 
 def _accounts() -> list[str]:
@@ -35,14 +36,21 @@ def private_names() -> tuple[str, ...]:
     return (*_accounts(), *_hosts())
 
 
+def _any_spelling(name: str) -> str:
+    """Windows ignores case and takes either slash, and a `repr` doubles its backslashes."""
+    if sys.platform != "win32":
+        return re.escape(name)
+    return "(?i:{})".format(r"[/\\]+".join(map(re.escape, re.split(r"[/\\]", name))))
+
+
 def anonymiser() -> Callable[[str], str]:
     """Replaces secrets, the home folder, and the names of the account and the host."""
     secrets.remember(secrets.values_in(os.environ))
     homes = sorted({_home(), os.path.realpath(_home())} if len(_home()) > 1 else (), key=len, reverse=True)
     rules = [
-        *((rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~") for home in homes),
-        *((rf"(?<=[/\\_-]){re.escape(name)}(?=[/\\_-]|$)", "USER") for name in _accounts()),
-        *((rf"(?<![\w-]){re.escape(name)}(?![\w-])", "HOST") for name in _hosts()),
+        *((rf"(?<![\w.-]){_any_spelling(home)}(?![\w.-])", "~") for home in homes),
+        *((rf"(?<=[/\\_-]){_any_spelling(name)}(?=[/\\_-]|$)", "USER") for name in _accounts()),
+        *((rf"(?<![\w-]){_any_spelling(name)}(?![\w-])", "HOST") for name in _hosts()),
         (r"(?<=://)[^/\s@]+@", ""),  # a password in an address
     ]
 

@@ -8,6 +8,7 @@ from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.causes.memory import gpu_out_of_memory as memory
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import as_administrator
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -92,7 +93,9 @@ CAUSE = Cause(
                 "rank before any other CUDA call"
             )
         ),
-        Help(Text("an administrator can allow sharing"), "sudo nvidia-smi --compute-mode=DEFAULT"),
+        Help(
+            Text("an administrator can allow sharing"), as_administrator("nvidia-smi --compute-mode=DEFAULT")
+        ),
     ),
     check=Check(
         Text("to check, see each GPU's mode and what runs on it"),

@@ -8,6 +8,7 @@ from torchmend.causes.devices.gpu_busy import CAUSE
 from torchmend.causes.on_machine import ready_driver
 from torchmend.model.findings import Finding, Help
 from torchmend.model.machine import Machine
+from torchmend.model.remedies import as_administrator
 from torchmend.model.text import Text
 
 
@@ -25,6 +26,6 @@ def shut(machine: Machine, case: Case) -> Iterator[Finding]:
             continue
         mode = Help(
             Text("use another GPU, or have an administrator change the mode"),
-            f"sudo nvidia-smi -i {index} -c DEFAULT",
+            as_administrator(f"nvidia-smi -i {index} -c DEFAULT"),
         )
         yield CAUSE.finding(message, confidence="likely", help=[mode])

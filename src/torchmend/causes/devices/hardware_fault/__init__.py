@@ -10,6 +10,7 @@ from torchmend.causes.places import located
 from torchmend.knowledge.cuda import xids
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import driver_errors
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -103,7 +104,7 @@ CAUSE = Cause(
         ),
     ),
     wrong_fix=Text("a smaller batch may delay it, but the fault is not in the code"),
-    check=Check(Text("to check, read the driver's own errors"), "sudo dmesg | grep -i xid"),
+    check=Check(Text("to check, read the driver's own errors"), driver_errors("sudo dmesg | grep -i xid")),
     safety=Safety.MACHINE,
     traits=Trait.OF_THE_HOST,
     look_alikes=("driver-unavailable", "gpu-out-of-memory", "kernel-fault"),

@@ -4,6 +4,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import PerSystem
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -51,7 +52,9 @@ CAUSE = Cause(
             )
         ),
     ),
-    check=Check(Text("to check, see which process holds the port"), "ss -ltnp"),
+    check=Check(
+        Text("to check, see which process holds the port"), PerSystem("ss -ltnp", "netstat -ano -p tcp")
+    ),
     safety=Safety.SAFE,
     look_alikes=("rendezvous-unreachable",),
     explains=("rendezvous-unreachable",),

@@ -5,6 +5,7 @@ from torchmend.causes.case import Case
 from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety, Trait
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
+from torchmend.model.remedies import PerSystem
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
@@ -90,7 +91,9 @@ CAUSE = Cause(
     ),
     check=Check(
         Text("to check, connect from another node while the first one waits"),
-        "nc -zv MASTER_ADDR MASTER_PORT",
+        PerSystem(
+            "nc -zv MASTER_ADDR MASTER_PORT", "powershell Test-NetConnection MASTER_ADDR -Port MASTER_PORT"
+        ),
     ),
     safety=Safety.SAFE,
     traits=Trait.OF_THE_LINK,
