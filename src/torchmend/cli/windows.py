@@ -1,17 +1,13 @@
 """Tells cmd from PowerShell, which set variables and quote words differently."""
 
 from contextlib import suppress
+from pathlib import PureWindowsPath
 
 import psutil
 
 from torchmend.model.shell import Shell
 
-_SHELLS: dict[str, Shell] = {
-    "cmd.exe": "cmd",
-    "powershell.exe": "powershell",
-    "pwsh.exe": "powershell",
-    "bash.exe": "",
-}
+_SHELLS: dict[str, Shell] = {"cmd": "cmd", "powershell": "powershell", "pwsh": "powershell", "bash": ""}
 
 
 def calling_shell() -> Shell:
@@ -19,9 +15,10 @@ def calling_shell() -> Shell:
     with suppress(psutil.Error, OSError):
         process = psutil.Process().parent()
         while process:
-            shell = _SHELLS.get(process.name().lower())
+            words = [word.lower() for word in process.cmdline()]
+            shell = _SHELLS.get(PureWindowsPath(*words[:1]).stem)
             # `cmd /c` only runs a batch file, such as a shim of pyenv's, for the shell above it.
-            if shell is not None and not (shell == "cmd" and "/c" in map(str.lower, process.cmdline())):
+            if shell is not None and not (shell == "cmd" and "/c" in words):
                 return shell
             process = process.parent()
     return ""

@@ -48,7 +48,9 @@ def crashes(events: Path) -> Iterator[tuple[tuple[str, int], float, str, tuple[F
     for path in events.glob("*.stacks"):
         host, _, pid = path.stem.rpartition("-")
         text = _text(path)
-        fatal = next((match for match in _FATAL.finditer(text) if match[1] in _SIGNALS), None)
+        known = [match for match in _FATAL.finditer(text) if match[1] in _SIGNALS]
+        # On Windows a process may have caught all but the last.
+        fatal = known[-1 if known[0][0].startswith("Windows") else 0] if known else None
         if fatal and pid.isdecimal():
             dump = _FATAL.split(text[fatal.end() :])[0]
             threads = [part for part in dump.split("\n\n") if _FRAME.search(part)]

@@ -35,7 +35,7 @@ class Silences:
     def covers(self, cause: str, location: Location | None) -> bool:
         if not self.pairs:
             return False
-        parts = location.path.split("/") if location else []
+        parts = location.path.replace("\\", "/").split("/") if location else []
         places = [location, *(Location("/".join(parts[:count])) for count in range(len(parts) + 1))]
         return any((one, place) in self.pairs for place in places for one in (cause, EVERY_CAUSE))
 

@@ -287,8 +287,10 @@ def swap(root: Path, edits: Sequence[Edit], of_new: Mapping[str, Access] | None 
         if isinstance(error, PermissionError) and sys.platform == "win32" and started:
             raise InputError(
                 Text(
-                    "cannot change `{path}`, which may be open in another program; nothing was changed",
+                    "cannot change `{path}`, which may be open in another program: {reason}; nothing was "
+                    "changed",
                     path=targets[started - 1],
+                    reason=error.strerror,
                 )
             ) from error
         if isinstance(error, OSError):

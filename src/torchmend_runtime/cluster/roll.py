@@ -68,7 +68,11 @@ class _Trial:
         _in_background(self._resolve)
         script = os.path.join(os.path.dirname(os.path.abspath(__file__)), "trial.py")
         # With this set, torch would wait for torchrun's store in place of starting one.
-        env = dict(os.environ, TORCHELASTIC_USE_AGENT_STORE="False")
+        env = dict(
+            os.environ, TORCHELASTIC_USE_AGENT_STORE="False", PYTHONIOENCODING="utf-8:backslashreplace"
+        )
+        if sys.platform == "win32":  # torch 2.4 and later ask for libuv, which their builds for it may lack
+            env.setdefault("USE_LIBUV", "0")
         env.setdefault("NCCL_DEBUG", "WARN")
         try:
             words = [settings["python"], script, str(self.state["local_rank"])]

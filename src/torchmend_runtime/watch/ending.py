@@ -96,6 +96,9 @@ def _at_exit() -> None:
     _Uncaught.record(getattr(sys, "last_value", None))  # the job may have replaced our excepthook
     path = events.own_file(".stacks")
     try:
+        if sys.platform == "win32" and _Stacks.fd is not None:
+            # faulthandler there also reports the faults that a library catches. These were survived.
+            os.ftruncate(_Stacks.fd, 0)
         if path and _Stacks.owner == os.getpid() and not os.path.getsize(path):
             os.remove(path)
     except OSError:

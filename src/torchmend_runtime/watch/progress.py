@@ -92,7 +92,7 @@ def _timed(fetch: Any, batches: int) -> Any:
             _Fetch.under_way = False
             counts.batches += batches
             workers = getattr(self, "_num_workers", getattr(self, "num_workers", None))
-            counts.wait(time.perf_counter() - start, workers if isinstance(workers, int) else None)
+            counts.wait(time.perf_counter() - start, int(workers) if isinstance(workers, int) else None)
 
     return timed
 

@@ -1,6 +1,7 @@
 """Lists the files of a data set as a stream, so that memory does not grow with their number."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,14 @@ class UnreadableError(InputError):
 def is_within(path: str, folder: str) -> bool:
     inner, outer = (os.path.normcase(os.path.realpath(name)) for name in (path, folder))
     return inner == outer or inner.startswith(os.path.join(outer, ""))
+
+
+def _is_link(folder: str) -> bool:
+    """Windows' junctions, which need no rights to make, are links to all but `islink`."""
+    if sys.platform == "win32":
+        parent, name = os.path.split(folder)
+        return Path(os.path.realpath(folder)) != Path(os.path.realpath(parent), name)
+    return os.path.islink(folder)
 
 
 def require_file(path: str, limit: int) -> None:
@@ -74,7 +83,7 @@ class Listing:
         if depth > MAX_DEPTH:
             self._note(Text("`{path}` was not read: it lies too deep", path=folder))
             return False
-        if os.path.islink(folder):
+        if _is_link(folder):
             target = os.path.join(os.path.realpath(folder), "")
             if any(target.startswith(other) or other.startswith(target) for other in followed):
                 self._note(Text("the link `{path}` was not followed: it leads back", path=folder))

@@ -21,6 +21,10 @@ def status_of(path: str) -> os.stat_result | None:
         return None
 
 
+def lies_in(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
 def is_folder(status: os.stat_result | None) -> bool:
     return status is not None and stat.S_ISDIR(status.st_mode)
 

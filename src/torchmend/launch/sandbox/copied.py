@@ -14,10 +14,10 @@ from pathlib import PurePath
 
 from torchmend.launch.interpreter import is_python
 from torchmend.launch.sandbox import downloads, kernel, pythons
-from torchmend.launch.sandbox.changes import differences, is_folder, names_in, status_of
+from torchmend.launch.sandbox.changes import differences, is_folder, lies_in, names_in, status_of
 from torchmend.launch.sandbox.layer import Layer, Order
 from torchmend.launch.sandbox.mirror import Mirror
-from torchmend.launch.sandbox.writes import Write, lies_in, would_succeed
+from torchmend.launch.sandbox.writes import Write, would_succeed
 from torchmend.model.rehearsal import Change
 
 _CACHE = re.compile(r"\w+_CACHE(?:_DIR|_HOME)?|XDG_\w+_HOME|TORCH_EXTENSIONS_DIR")

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from torchmend.launch.sandbox.writes import lies_in
+from torchmend.launch.sandbox.changes import lies_in
 from torchmend.model.rehearsal import Change
 
 # Both hubs download under a name of this kind, and rename the file once it is whole.

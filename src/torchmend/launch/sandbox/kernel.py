@@ -5,9 +5,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.syscall.restype = ctypes.c_long
+from functools import cache
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 32, 1 << 12, 1 << 14, 1 << 18
@@ -16,8 +14,16 @@ _LOCKED_FLAGS = 2 | 4 | 8  # nosuid, nodev and noexec, which statvfs and mount n
 _LANDLOCK_RIGHTS = {1: 0b1_1111_1111_0010, 2: 1 << 13, 3: 1 << 14}
 
 
+@cache
+def _libc() -> ctypes.CDLL:
+    """Loaded on first use, as `mend` must be imported on Windows to refuse there."""
+    library = ctypes.CDLL(None, use_errno=True)
+    library.syscall.restype = ctypes.c_long
+    return library
+
+
 def _call(function: str, *args: object) -> int:
-    result: int = getattr(_libc, function)(
+    result: int = getattr(_libc(), function)(
         *(
             ctypes.c_long(arg) if isinstance(arg, int) else os.fsencode(arg) if isinstance(arg, str) else arg
             for arg in args

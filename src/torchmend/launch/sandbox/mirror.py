@@ -8,8 +8,7 @@ import stat
 from collections import deque
 from pathlib import PurePath
 
-from torchmend.launch.sandbox.changes import is_folder, names_in, status_of
-from torchmend.launch.sandbox.writes import lies_in
+from torchmend.launch.sandbox.changes import is_folder, lies_in, names_in, status_of
 
 _MOST_BYTES, _MOST_ENTRIES, _WIDEST = 256 << 20, 20_000, 2000
 

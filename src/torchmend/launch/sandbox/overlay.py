@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from torchmend.launch.sandbox import downloads, kernel, owners, pythons
-from torchmend.launch.sandbox.changes import differences, is_folder, names_in, status_of
+from torchmend.launch.sandbox.changes import differences, is_folder, lies_in, names_in, status_of
 from torchmend.launch.sandbox.layer import Layer, Order
-from torchmend.launch.sandbox.writes import Write, lies_in, would_succeed
+from torchmend.launch.sandbox.writes import Write, would_succeed
 from torchmend.model.rehearsal import Change
 
 _SHARED = "/.torchmend"  # out of reach of `rm -rf /tmp/*`

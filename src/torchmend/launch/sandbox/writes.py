@@ -62,10 +62,6 @@ _NO_FOLLOW = 0x100
 _OWN_FILES = re.compile(r"^/(?:proc/self|proc/thread-self|dev(?=/fd/))")
 
 
-def lies_in(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
-
-
 def would_succeed(write: Write) -> bool:
     """Tells whether the user may do that to the real files. What fails anyway is none of our doing."""
     exists, parent = os.path.lexists(write.path), os.path.dirname(write.path)
