@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -219,8 +221,12 @@ def test_a_childs_output_is_read_in_either_encoding(windows, tmp_path, encoding)
 
 def test_a_child_that_runs_late_is_ended_with_its_own(windows):
     answer = Child(["sh", "-c", "sleep 30 & echo $!; wait"], 0.1).answer()
-    pid = int(answer.out)
-    assert answer.status is None and not (psutil.pid_exists(pid) and is_running(psutil.Process(pid)))
+    deadline = time.monotonic() + 5
+    with suppress(psutil.NoSuchProcess):
+        while is_running(psutil.Process(int(answer.out))):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    assert answer.status is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp936"])

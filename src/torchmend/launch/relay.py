@@ -41,10 +41,12 @@ class _Console:
 
     def write(self, data: memoryview) -> None:
         whole = self._unfinished + data
+        decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
         try:
-            text = (decoder := codecs.getincrementaldecoder("utf-8")()).decode(whole)
+            text = decoder.decode(whole)
         except UnicodeDecodeError:
-            text = (decoder := codecs.getincrementaldecoder(code_page())("replace")).decode(whole)
+            decoder = codecs.getincrementaldecoder(code_page())("replace")
+            text = decoder.decode(whole)
         self._unfinished = decoder.getstate()[0]
         with open(self._target, "wb", closefd=False) as console:  # Python's own, which reads UTF-8
             console.write(text.encode())

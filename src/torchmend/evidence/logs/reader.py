@@ -16,7 +16,7 @@ from torchmend.model.charset import decode
 from torchmend.model.errors import InputError
 from torchmend.model.facts import Facts, Trust
 from torchmend.model.log import Hit, Log, Traceback, Trouble
-from torchmend.model.remedies import Shell
+from torchmend.model.shell import Shell
 from torchmend.model.signs import Role, Sign, digitless_keys_of
 from torchmend.model.text import Text
 
