@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from label_kit import drawing, save
 
 from torchmend.causes import catalogue
 from torchmend.cli import windows as detection
@@ -49,6 +50,7 @@ class _WindowsSys:
 def windows(monkeypatch, tmp_path):
     """Only torchmend's own modules are deceived, as the standard library would look for Windows' parts."""
     import torchmend.cli.explain
+    import torchmend.cli.next_step
     import torchmend.commands.mend  # noqa: F401
 
     for name, module in list(sys.modules.items()):
@@ -406,3 +408,9 @@ def test_a_folder_is_silenced_whichever_its_slashes():
 def test_the_home_folder_is_hidden_in_any_spelling(windows, monkeypatch, home):
     monkeypatch.setattr(privacy, "_home", lambda: r"C:\Users\Li Wei")
     assert privacy.anonymiser()(rf"{home}\env") == r"~\env"
+
+
+def test_the_next_step_is_one_that_works_there(cli, windows, tmp_path):
+    save(tmp_path / "masks/a.png", drawing(0, (254,)))
+    _, out, _ = cli("labels", "masks", "--classes", 2, "--threshold", 128, "--repair", "fixed")
+    assert "torchmend run --guard -- " in out and "rehearse" not in out

@@ -117,6 +117,7 @@ def test_python(stage, page, code):
 def test_the_comments_silence_what_they_stand_by(cli, tmp_path):
     (code,) = [code for _, code in blocks("python") if "torchmend: ignore" in code]
     code = f"import torch\nfrom torch.utils.cpp_extension import CUDAExtension\n{code}"
+    code = code.replace("sm_35", "sm_90")  # which is wrong for a T4 whatever the compiler
     code += "CUDAExtension('ops', ['ops.cu'], extra_compile_args={'nvcc': flags})\n"
     found = []
     for text in (code, code.replace("torchmend:", "")):

@@ -19,6 +19,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for _ in range(9):
     model(torch.ones(2).cuda()).sum().backward()
     optimizer.step()
+    optimizer.zero_grad()
 """
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 

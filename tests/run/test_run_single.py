@@ -22,7 +22,7 @@ schedule = torch.optim.lr_scheduler.StepLR(optimizers[0], 5)
 for batch in torch.utils.data.DataLoader(Samples(), num_workers={workers}):
     (model(batch) + critic(batch)).sum().backward()
     {step}
-    for optimizer in optimizers: optimizer.step()
+    for optimizer in optimizers: optimizer.step(); optimizer.zero_grad()
     schedule.step()
 """
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,6 +90,11 @@ def _after_check(typed: Typed, report: Report) -> Help:
     return _rehearsal(typed, tree, _TRY, report.facts)
 
 
+def _guarded(job: Sequence[str]) -> Help:
+    text = Text("on the real GPUs, the guard makes any error in the first steps exact")
+    return Check(text, line("run", "--guard", "--", *job))
+
+
 def _rehearsal(typed: Typed, tree: Tree, text: Text, facts: Facts) -> Help:
     from torchmend.evidence.repo.jobs import training_job
 
@@ -100,6 +106,8 @@ def _rehearsal(typed: Typed, tree: Tree, text: Text, facts: Facts) -> Help:
             shell.operand(str(repo / words[0])),
             *(words[1:] if repo.samefile(".") else ()),
         ]
+    if sys.platform == "win32":
+        return _guarded(job)
     card = [] if typed.values.get("gpus") or card_options(facts) else ["--gpu", "NAME"]
     return Check(text, typed.then("rehearse", "--repo", str(repo), *card, "--", *job, facts=facts))
 
@@ -119,13 +127,15 @@ def guided(report: R) -> R:
     if typed.name == "check" and typed.repo and not (report.unfinished or typed.values["latest"]):
         return replace(report, next=_after_check(typed, report))
     if typed.name == "labels" and typed.values["repair"]:
+        if sys.platform == "win32":
+            text = Text("point the program at the copies, then start it with the guard")
+            return replace(report, next=replace(_guarded(["COMMAND"]), text=text))
         text = Text("point the program at the copies, then try a few steps on virtual GPUs")
         return replace(report, next=Check(text, line("rehearse", "--gpu", "NAME", "--", "COMMAND")))
     is_a_notebook = any(word.endswith(".ipynb") for word in typed.values.get("command", ()))
     if (
         typed.name == "rehearse" and getattr(report, "tier", None) and not is_a_notebook
     ):  # None: torch never started
-        text = Text("on the real GPUs, the guard makes any error in the first steps exact")
         words = typed.values["command"]
         if largest := getattr(report, "largest", None):
             from torchmend.commands.fitting import with_number
@@ -133,7 +143,7 @@ def guided(report: R) -> R:
             words = with_number(words, largest)
         elif typed.values["largest"]:  # the command still lacks its number
             return report
-        return replace(report, next=Check(text, line("run", "--guard", "--", *words)))
+        return replace(report, next=_guarded(words))
     return report
 
 

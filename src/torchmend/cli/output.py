@@ -1,5 +1,6 @@
 """Writes to standard output, whatever its encoding."""
 
+import errno
 import json
 import os
 import sys
@@ -54,7 +55,8 @@ def write(text: str | bytes) -> None:
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again at exit
-        if not isinstance(error, BrokenPipeError):  # `| head` has read what it wanted
+        closed = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+        if error.errno not in closed:  # `| head` has read what it wanted
             raise InputError(Text("cannot write the output: {reason}", reason=error.strerror)) from None
 
 

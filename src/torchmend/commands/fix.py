@@ -121,7 +121,7 @@ def _builds(situation: Situation, changed: Sequence[str], written: bool) -> Iter
     touched = [build for build in builds if not set(changed).isdisjoint((*build.files, build.script))]
     scripts = [one.script for one in touched if one.script and one.script.endswith("setup.py") and written]
     for recipe in dict.fromkeys(filter(None, (recipe_at(situation.source, one) for one in scripts))):
-        command = replace(recipe.rebuild, folder="").command(Terminal())
+        command = replace(recipe.rebuild, folder="").command(Terminal(situation.facts.system))
         yield Text("to rebuild, run `{command}` in `{folder}`", command=command, folder=recipe.rebuild.folder)
     if names := [build.name for build in builds if build.portable == "offered"]:
         yield Text(

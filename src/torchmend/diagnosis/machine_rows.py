@@ -217,7 +217,7 @@ ROWS = (
     Row("kernels", Text("torch's kernels"), _kernels_seen),
     Row("files", Text("torch's files"), _files_seen),
     Row("libraries", Text("NVIDIA libraries"), _libraries_seen),
-    Row("packages", Text("packages"), _packages_seen),
+    Row("packages", Text("torch's companions"), _packages_seen),
     Row("extensions", Text("extensions"), _extensions_seen),
     Row("toolchain", Text("compilers"), _toolchain_seen),
     Row("shm", "/dev/shm", _shm_seen),

@@ -110,7 +110,7 @@ ROWS = (
     Row("source", Text("source"), _source_seen),
     Row("demands", Text("required versions"), _demands_seen),
     Row("apis", Text("removed APIs"), _apis_seen),
-    Row("history", Text("library releases"), _history_seen),
+    Row("history", Text("other library uses"), _history_seen),
     Row("targets", Text("build targets"), _targets_seen),
     Row("launches", Text("kernel launches"), _launches_seen),
     Row("devices", Text("device numbers"), _devices_seen),

@@ -115,9 +115,13 @@ def _entry(entry: Entry, next_step: Help | None, say: Say, terminal: Terminal) -
     yield ""
 
 
+_ONLY_READ = ("source", "ok")  # this row counts the files, and says nothing of what is in them
+
+
 def _topics(report: Report, say: Say, terminal: Terminal) -> Iterator[str]:
     for status, label in (("ok", Text("ok")), ("unknown", Text("not checked"))):
-        if titles := [say(row.title) for row in report.checked if row.status == status]:
+        rows = (row for row in report.checked if row.status == status)
+        if titles := [say(row.title) for row in rows if (row.topic, status) != _ONLY_READ]:
             yield from terminal.labelled(f"{say(label)}: ", ", ".join(titles), checked.COLOURS[status])
 
 

@@ -1,12 +1,12 @@
 """Lists the files of a data set as a stream, so that memory does not grow with their number."""
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from torchmend.evidence.encoding import binary_kind
 from torchmend.evidence.labels.pairing import image_folders
+from torchmend.evidence.links import is_linked_folder
 from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.labels import UNFINISHED_REPAIR
 from torchmend.model.text import Text
@@ -23,14 +23,6 @@ class UnreadableError(InputError):
 def is_within(path: str, folder: str) -> bool:
     inner, outer = (os.path.normcase(os.path.realpath(name)) for name in (path, folder))
     return inner == outer or inner.startswith(os.path.join(outer, ""))
-
-
-def _is_link(folder: str) -> bool:
-    """Windows' junctions, which need no rights to make, are links to all but `islink`."""
-    if sys.platform == "win32":
-        parent, name = os.path.split(folder)
-        return Path(os.path.realpath(folder)) != Path(os.path.realpath(parent), name)
-    return os.path.islink(folder)
 
 
 def require_file(path: str, limit: int) -> None:
@@ -83,7 +75,7 @@ class Listing:
         if depth > MAX_DEPTH:
             self._note(Text("`{path}` was not read: it lies too deep", path=folder))
             return False
-        if _is_link(folder):
+        if is_linked_folder(folder):
             target = os.path.join(os.path.realpath(folder), "")
             if any(target.startswith(other) or other.startswith(target) for other in followed):
                 self._note(Text("the link `{path}` was not followed: it leads back", path=folder))

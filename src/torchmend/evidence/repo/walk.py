@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from torchmend.evidence.encoding import binary_kind, lines_of
+from torchmend.evidence.links import is_linked_folder
 from torchmend.model import notebook
 from torchmend.model.errors import InputError, cannot_read
 from torchmend.model.text import Text
@@ -150,7 +151,7 @@ class Tree:
                 path = folder / entry.name
                 if path in ignored or (entry.name.startswith(".") and entry.name != ".python-version"):
                     continue
-                if not entry.is_dir(follow_symlinks=False):
+                if not entry.is_dir(follow_symlinks=False) or is_linked_folder(entry.path):
                     if self._is_own_file(entry):
                         yield path
                     else:
