@@ -410,7 +410,8 @@ def test_the_home_folder_is_hidden_in_any_spelling(windows, monkeypatch, home):
     assert privacy.anonymiser()(rf"{home}\env") == r"~\env"
 
 
-def test_the_next_step_is_one_that_works_there(cli, windows, tmp_path):
+def test_the_next_step_is_one_that_works_there(cli, windows, tmp_path, monkeypatch):
+    monkeypatch.setattr(swap, "sys", sys)  # the folder's lock needs the real system
     save(tmp_path / "masks/a.png", drawing(0, (254,)))
     _, out, _ = cli("labels", "masks", "--classes", 2, "--threshold", 128, "--repair", "fixed")
     assert "torchmend run --guard -- " in out and "rehearse" not in out
