@@ -75,6 +75,7 @@ class Case(msgspec.Struct, forbid_unknown_fields=True):
     ranks: int = 1
     steps: int = 3  # of its rehearsal
     torch: str = "1.4"  # the oldest that it is for
+    needs: str = "torch"  # a module without which it is left out
 
     def text(self, faulty):
         lines = (
@@ -119,8 +120,12 @@ def outcomes(folder, mode, python):
     release = Version(subprocess.check_output(asked, text=True))
     wanted = [(name, faulty, case) for name, case in FAULTS.items() for faulty in (True, False)]
     wanted += [(name, False, case) for name, case in CORRECT.items()]
-    places = {}
-    for name, faulty, case in (one for one in wanted if Version(one[2].torch) <= release):
+    places, modules = {}, {case.needs for *_, case in wanted}
+    finding = f"import importlib.util as u; print(*filter(u.find_spec, {modules!r}))"
+    present = subprocess.check_output([python, "-c", finding], text=True).split()
+    for name, faulty, case in wanted:
+        if Version(case.torch) > release or case.needs not in present:
+            continue
         place = places[name, faulty] = folder / f"{name}-{faulty}"
         place.mkdir()
         (place / "train.py").write_text(case.text(faulty))

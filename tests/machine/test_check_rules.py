@@ -86,7 +86,7 @@ def test_the_tables_stand_in_for_a_truncated_torch(healthy):
     path.write_bytes(path.read_bytes()[:5000])
     healthy.extension("ops/_C.so")
     report = check(python=healthy.root, gpus="RTX 5090")
-    assert verdict(report) == [("gpu-newer-than-torch", ERROR), ("installed-package-edited", WARNING)]
+    assert verdict(report) == [("gpu-newer-than-torch", ERROR), ("installed-package-edited", ERROR)]
     assert "by the tables" in row(report, "kernels").text
 
 

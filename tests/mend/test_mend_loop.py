@@ -8,6 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import notebook_kit
 import pytest
 from mend_support import TRAINING, Place, on_linux, tried
 
@@ -471,3 +472,71 @@ def test_every_form_speaks_chinese_and_hides_secrets(cli, place, form):
         True,
         False,
     )
+
+
+def test_the_command_starts_where_its_data_is(cli, place):
+    place.write(
+        {
+            "src/train.py": "import sys\nprint(open('data/a.txt').read(), open(sys.argv[2]).read())\nxrange(1)",
+            "src/data/a.txt": "one",
+            "more.txt": "two",
+        }
+    )
+    for options in ([], ["--apply"], []):
+        status, found, _ = place.mend(cli, *options, command="python src/train.py --list more.txt")
+        assert (status, found["outcome"]) == (0, "runs")
+    assert found["rounds"] == 1
+    assert subprocess.check_output(found["command"], shell=True, text=True) == "one two\n"
+
+
+def test_a_device_number_that_the_run_never_uses_stops_nothing(cli, place):
+    place.borrow_packages()
+    configs = "small = {'device_id': 0}\nlarge = {'device_id': 7}\n"
+    place.write({"train.py": configs + TRAINING})
+    assert place.mend(cli)[1]["outcome"] == "runs"
+    place.write({"train.py": TRAINING + "model.cuda(7)\n"})
+    assert place.mend(cli)[1]["outcome"] == "stuck"
+
+
+def test_a_release_that_drops_an_assignment_is_pinned_back(cli, place):
+    place.borrow_packages()
+    # As much of pandas as matters here. tests/learning has the real one.
+    code = """
+import importlib, pathlib, sys, warnings
+__version__, __path__ = "{}", [str(pathlib.Path("stubs").resolve())]
+errors = importlib.import_module("pandas.errors")
+def assign(): {}
+"""
+    place.index.wheel("pandas", "2.3", code=code.format("2.3", "pass"))
+    place.index.wheel(
+        "pandas", "3.0", code=code.format("3.0", "warnings.warn('', errors.ChainedAssignmentError)")
+    )
+    place.install("pandas")
+    place.write(
+        {
+            "stubs/errors.py": "class ChainedAssignmentError(Warning): pass",
+            "train.py": "import torch, pandas\npandas.assign()\n" + TRAINING,
+        }
+    )
+    status, found, _ = place.mend(cli)
+    assert (status, tried(found)) == (0, [("pandas<3", True)])
+
+
+def test_a_release_gets_no_credit_for_a_lucky_run(cli, place, tmp_path):
+    code = "def play(): assert len(open('{}').read()) % 2, 'unlucky'"
+    for version in ("1.0", "2.0", "3.0"):
+        place.index.wheel("gadget", version, code=code.format(tmp_path / "runs"))
+    place.install("gadget")
+    (tmp_path / "runs").write_text("x")
+    place.write({"train.py": f"import gadget\nprint(file=open('{tmp_path}/runs', 'a'))\ngadget.play()"})
+    status, found, _ = place.mend(cli, "--unprotected")
+    assert (status, tried(found), found["packages"]) == (1, [("gadget==2.0", False)], [])
+    assert "only in some runs" in found["actions"][0]["result"]
+
+
+def test_only_the_notebook_that_is_started_is_edited(cli, place):
+    place.borrow_packages()
+    for name in ("first.ipynb", "train.ipynb"):
+        notebook_kit.write(place.repo / name, "import numpy as np\nprint(np.float(1))")
+    status, found, _ = place.mend(cli, command="first.ipynb")
+    assert (status, found["files"]) == (0, ["first.ipynb"])

@@ -81,6 +81,23 @@ CASES = [
         None,
         ((0, 0), (5, 2), -30),
     ),
+    (
+        "w = np.float64(2)\nf = torch.nn.functional.binary_cross_entropy_with_logits\n"
+        "r = round(f(torch.zeros(2), torch.ones(2), pos_weight=w).item(), 3)",
+        None,
+        1.386,
+    ),
+    (
+        "import tempfile\nwith tempfile.TemporaryDirectory() as d:\n    import os\n"
+        "    torch.save(5, os.path.join(d, 'a', 'b.pt'))\n    r = torch.load(d + '/a/b.pt')",
+        None,
+        5,
+    ),
+    (
+        "import random\nr = random.sample({4}, 1)",
+        "TypeError: Population must be a sequence.  For dicts or sets, use sorted(d).",
+        [4],
+    ),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

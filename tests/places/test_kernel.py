@@ -6,6 +6,8 @@ import sys
 import pytest
 from jupyter_client.manager import KernelManager
 
+from torchmend.model.remedies import Setting, Terminal
+
 pytestmark = pytest.mark.slow
 ASSERTED = "CUDA error: device-side assert triggered"
 
@@ -75,3 +77,10 @@ def test_it_is_loaded_once_and_can_be_unloaded(cell):
     cell("%unload_ext torchmend")
     assert cell("import cv2") == (["error"], "")
     cell("%load_ext torchmend")
+
+
+def test_the_line_for_the_import_path_works_in_the_running_kernel(cell):
+    cell("import os; os.mkdir('lib'); open('lib/layers.py', 'w').close()")
+    assert cell("import layers")[0][0] == "error"
+    typing = Terminal(shell="notebook")
+    assert cell(typing.typed(Setting({"PYTHONPATH": "lib"}).command(typing)) + "\nimport layers") == ([], "")

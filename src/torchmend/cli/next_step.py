@@ -109,6 +109,12 @@ def _rehearsal(typed: Typed, tree: Tree, text: Text, facts: Facts) -> Help:
     if sys.platform == "win32":
         return _guarded(job)
     card = [] if typed.values.get("gpus") or card_options(facts) else ["--gpu", "NAME"]
+    if not facts.torch:
+        text = Text("this Python has no torch, so let `mend` build an environment and try a few steps in it")
+        gpus = card or card_options(facts)
+        return Check(
+            text, line("mend", str(repo), *gpus, "--create", "DIR", "--", "python", *(job[1:] or job))
+        )
     return Check(text, typed.then("rehearse", "--repo", str(repo), *card, "--", *job, facts=facts))
 
 

@@ -25,7 +25,7 @@ from torchmend.evidence.repo.texts import Texts
 from torchmend.knowledge.cuda import card_memory
 from torchmend.knowledge.cuda.cards import multiprocessors
 from torchmend.launch import notebooks
-from torchmend.launch.interpreter import interpreter_of
+from torchmend.launch.interpreter import in_environment, interpreter_of
 from torchmend.launch.rehearsal import Output, run_rehearsal
 from torchmend.model import secrets
 from torchmend.model.errors import InputError
@@ -96,8 +96,10 @@ def rehearse(
     check_arguments(command, options)
     if largest:
         fitting.require_a_place(command)
+    named = find_interpreter(os.fspath(python)).environment.python if python and not machine else None
+    if named:
+        command = in_environment(command, named)
     if notebooks.named_in(command) is not None:
-        named = find_interpreter(os.fspath(python)).environment.python if python else None
         notebooks.runnable(command := notebooks.with_a_python(command, named))  # a bad one is refused at once
     observed = observe_for(command, options.gpus, repo, python, machine, driver)
     texts = open_repository(_root(command, repo))

@@ -146,7 +146,7 @@ def _packages_seen(machine: Machine, case: Case) -> Seen:
         for name, one in libraries.all_libraries().items()
         if one.shown and name in packages
     ]
-    return Seen(", ".join(names) or Text("none that must pair with torch"))
+    return Seen(", ".join(names) or Text("none that must pair with torch"), machine.torch is not None)
 
 
 def _extensions_seen(machine: Machine, case: Case) -> Seen:

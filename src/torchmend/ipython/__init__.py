@@ -6,18 +6,19 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
+from torchmend.causes import catalogue
 from torchmend.commands.explain import explain
 from torchmend.i18n.language import default_language, speaker
 from torchmend.ipython.restarts import Imported, reason_to_restart
-from torchmend.model.findings import UNEXPLAINED, Finding, Frame, Location, Report, written_for
+from torchmend.model.findings import UNEXPLAINED, Check, Finding, Frame, Location, Report, written_for
 from torchmend.model.remedies import Terminal as Typing
 from torchmend.model.rewriting import rewritten
 from torchmend.model.text import Text, printable
-from torchmend.report import as_text
+from torchmend.report import as_text, words
 from torchmend.report.terminal import Terminal
 
 _LOG = "<traceback>"
-_MOST_FINDINGS = 3
+_MOST_FINDINGS, _MOST_STEPS = 3, 2
 
 
 def _cell_frame(error: BaseException, shell: Any) -> Frame | None:  # noqa: ANN401
@@ -30,6 +31,14 @@ def _cell_frame(error: BaseException, shell: Any) -> Frame | None:  # noqa: ANN4
 
 def _is_telling(finding: Finding) -> bool:
     return finding.cause != UNEXPLAINED and (finding.severity == "error" or finding.rival)
+
+
+def _brief(finding: Finding) -> Finding:
+    """The traceback above it has filled the screen already. Only a check tells rival causes apart."""
+    is_open = finding.confidence == "possible"
+    cures = [one for one in finding.help if not isinstance(one, Check)][:_MOST_STEPS]
+    checks = [one for one in finding.help if isinstance(one, Check) and (is_open or not cures)]
+    return replace(finding, help=(*cures, *checks))
 
 
 def _diagnosed(error: BaseException, shell: Any) -> Report | None:  # noqa: ANN401
@@ -45,9 +54,16 @@ def _diagnosed(error: BaseException, shell: Any) -> Report | None:  # noqa: ANN4
         replace(one, **place, frame=None, related=()) if one.location and one.location.path == _LOG else one  # type: ignore[arg-type]
         for one in filter(_is_telling, report.findings)
     )
-    report = replace(report, findings=findings[:_MOST_FINDINGS], notes=())
+    report = replace(report, findings=tuple(map(_brief, findings[:_MOST_FINDINGS])), notes=())
     report = rewritten(report, lambda one: re.sub(rf"{_LOG}:\d+", _LOG, one) if type(one) is str else one)
     return written_for(report, Typing(report.facts.system, shell="notebook")) if findings else None
+
+
+def _summary(report: Report) -> str:
+    cause = report.findings[0].cause
+    if catalogue.is_of_the_installation(cause) and sys.platform == "linux":
+        return Text("to cure all such faults at once, save the notebook and run `torchmend mend -- NOTEBOOK`")
+    return words.summary(report)
 
 
 class Explainer:
@@ -65,7 +81,7 @@ class Explainer:
         )
         report = _diagnosed(error, self._shell) if error and is_a_failure and not is_stale else None
         reason = reason_to_restart(error, replaced, report)
-        text = as_text.render(report, say, terminal) if report else ""
+        text = as_text.render(report, say, terminal, summary=_summary(report)) if report else ""
         if reason:
             text += "".join(
                 f"{line}\n"

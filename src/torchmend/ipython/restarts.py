@@ -94,7 +94,7 @@ def reason_to_restart(error: BaseException | None, replaced: list[str], report: 
             )
     if isinstance(remedy, Rebuild):
         return Text("do so after the build, since it cannot load a compiled module again")
-    if isinstance(remedy, Setting):
+    if isinstance(remedy, Setting) and remedy.variables.keys() != {"PYTHONPATH"}:
         return Text("then set the variable in the first cell, before torch is imported")
     if first and first.cause == "gpu-out-of-memory":
         return Text(

@@ -36,3 +36,14 @@ def interpreter_of(command: Sequence[str]) -> str | None:
         ):
             return found
     return None
+
+
+def in_environment(command: Sequence[str], python: str) -> list[str]:
+    """A bare `python`, or a script such as `torchrun`, becomes that of the environment of `python`."""
+    at = next((at for at, word in enumerate(command) if word != "env" and "=" not in word), 0)
+    word = command[at]
+    if Path(word).name != word:
+        return list(command)
+    script = Path(python).with_name(word)
+    own = python if is_python(word) else str(script) if python_of_script(str(script)) else word
+    return [*command[:at], own, *command[at + 1 :]]

@@ -23,9 +23,9 @@ class Scratch:
 
     def __init__(self, real: Path, start: Path, folder: Path) -> None:
         self.real, self._prefix = real, str(folder / "copy")
-        self.root, self.start = Path(self._prefix + str(real)), Path(self._prefix + str(start))
+        self.root = Path(self._prefix + str(real))
         self._mirror = Mirror(self._prefix)
-        self._mirror.own(str(start))
+        self.start_in(start)
         self._mirror.copy(str(real), without=str(folder))
         self._files: Mapping[str, bytes] = {}
         self._before: dict[str, bytes | None] = {}
@@ -34,6 +34,10 @@ class Scratch:
                 self._mirror.own(str(real / path))
             if kind not in (None, "config", "prose") and not (real / path).is_symlink():
                 self._before[str(path)] = current_bytes(self.root, str(path))  # A build may write over it.
+
+    def start_in(self, folder: Path) -> None:
+        self.start = Path(self._prefix + str(folder))
+        self._mirror.own(str(folder))
 
     def before(self, path: str) -> bytes | None:
         """The user's own file as it was copied, so that an apply notices any later change of theirs."""

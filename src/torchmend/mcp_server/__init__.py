@@ -22,7 +22,9 @@ _INSTRUCTIONS = (
 )
 _READS = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
 
-Repo = Annotated[str, Field(description="The project's folder. Other relative paths start there.")]
+Repo = Annotated[
+    str, Field(description="The project's folder. The command and other relative paths start there.")
+]
 Python = Annotated[
     str | None,
     Field(
@@ -164,9 +166,7 @@ async def rehearse(
     repo: Repo,
     command: Command,
     gpus: Gpus = None,
-    python: Annotated[
-        str | None, Field(description="The Python for a notebook. A command names its own.")
-    ] = None,
+    python: Python = None,
     steps: Steps = 3,
     shapes_only: Annotated[
         bool, Field(description="Only measure memory, for a model too large for this machine.")

@@ -85,7 +85,9 @@ def diagnosis(report: Json) -> Json:
         "unfinished": report["unfinished"],
         "findings": [_finding(groups[key][0], len(groups[key]) - 1) for key in shown],
         "other_causes": [
-            f"{severity}: {cause}" for severity, cause in groups if (severity, cause) not in shown
+            " at ".join(filter(None, [": ".join(key), _place(same[0]["location"])]))
+            for key, same in groups.items()
+            if key not in shown
         ],
         "not_checked": _cut([f"{row['topic']}: {row['text']}" for row in unknown], _ITEMS),
         "notes": _cut(report["notes"], _ITEMS),
@@ -104,7 +106,7 @@ class Plan(Diagnosis):
 def plan(report: Json) -> Plan:
     if not (made := report["plan"]):
         return Plan(**diagnosis(report))
-    reasons = [f"{one['name']} {one['value']}: {one['reason']}" for one in made["choices"]]
+    reasons = [f"{one['name']} {one['value']}".rstrip() + f": {one['reason']}" for one in made["choices"]]
     return Plan(
         **diagnosis(report),
         python=made["python"],
@@ -135,6 +137,7 @@ def rehearsal(report: Json, output: str) -> Rehearsal:
 class Mending(Diagnosis):
     outcome: Literal["runs", "needs-data", "stuck"]
     reason: str | None
+    steps: int = Field(description="The optimiser steps of the last rehearsal.")
     applied: bool = Field(description="Whether the project or its environment was changed.")
     changes: list[str] = Field(description="What helped, in order.")
     packages: list[str]
@@ -153,6 +156,7 @@ def mending(report: Json) -> Mending:
         **diagnosis(report),
         outcome=made["outcome"],
         reason=made["reason"] and shorten(made["reason"], _SENTENCE),
+        steps=(report.get("rehearsal") or {}).get("steps", 0),
         applied=made["applied"],
         changes=_cut([one["text"] for one in made["actions"] if one["kept"]], 2 * _ITEMS),
         packages=_cut(list(moved), 4 * _ITEMS),

@@ -127,7 +127,7 @@ class Finding:
     excerpt: str | None = None  # the log line at `location`
     frame: Frame | None = None  # the innermost frame in the user's own code
     rival: bool = False  # another explanation of the first finding's failure
-    yields_to_a_run: bool = False  # It rests on a reading of imports, which a job that ran outweighs.
+    yields_to_a_run: bool = False  # It rests on a reading of the source that a job that ran outweighs.
     is_met: bool = False  # A rehearsal ran into it, and it was not only foreseen.
     is_aside: bool = False  # It is a warning about code that a usual run does not come to.
     is_silent: bool = False  # It stops nothing: the job runs, and learns wrongly.

@@ -36,6 +36,7 @@ class State:
     pins: tuple[str, ...] = ()  # the requirements that have helped, which later installs must respect
     built: tuple[str, ...] = ()  # the modules that were compiled from the sources as they stand
     cured: tuple[tuple[str, bytes], ...] = ()  # the file and the text of each line that had failed
+    start: str | None = None  # the folder of the project in which to start, if not the user's
     is_unsafe: bool = False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from torchmend.model.text import printable
 Installer = Literal["pip", "uv", "conda"]
 Words = tuple[str, ...]
 
+_ON_THE_PATH = "import sys; sys.path[:0] = "
 _TAKES_A_VALUE: Words = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "-c")
 _TAKES_A_VALUE += (
     "--only-binary",
@@ -54,7 +56,7 @@ class Terminal:
         def typed(line: str) -> str:
             if line.startswith("python -m pip "):  # Only this form is sure to reach the kernel's Python.
                 return "%" + line.removeprefix("python -m ")
-            return line if line.startswith("%env ") else f"!{line}"
+            return line if line.startswith(("%env ", _ON_THE_PATH)) else f"!{line}"
 
         return "\n".join(map(typed, command.split("\n"))) if self.shell == "notebook" else command
 
@@ -199,6 +201,13 @@ class EditSource:
         return Torchmend("fix", *options).command(terminal)
 
 
+def _in_a_cell(name: str, value: str) -> str:
+    """A kernel has read its `PYTHONPATH` before any cell runs."""
+    if name == "PYTHONPATH":
+        return f"{_ON_THE_PATH}{value.split(os.pathsep)!r}"
+    return f"%env {name}={printable(value)}"
+
+
 @dataclass(frozen=True)
 class Setting:
     """Environment variables for the commands that follow. None takes one away."""
@@ -212,9 +221,7 @@ class Setting:
 
     def command(self, terminal: Terminal) -> str:
         if terminal.shell == "notebook":
-            return "\n".join(
-                f"%env {name}={printable(value or '')}" for name, value in self.variables.items()
-            )
+            return "\n".join(_in_a_cell(name, value or "") for name, value in self.variables.items())
         if terminal.dialect == "powershell":
             quoted = {name: shell.powershell_string(value or "") for name, value in self.variables.items()}
             return "\n".join(f"$env:{name} = {value}" for name, value in quoted.items())

@@ -122,13 +122,14 @@ def _making(plan: Plan, folder: Path, options: PlanOptions, found: str | None) -
     return [(found, "-I", "-m", "venv", str(folder)), inside.pip("install", *upgrade_pip(options))]
 
 
-def _failure(words: Sequence[str], status: int) -> InputError:
+def _failure(words: Sequence[str], status: int, output: str) -> InputError:
     return InputError(
         Text(
-            "`{command}` failed with status {status}, so the new environment was removed; its "
-            "output is above",
+            "`{command}` failed with status {status}, so the new environment was removed; it ended with "
+            "`{said}`",
             command=local_command(*words),
             status=status,
+            said=" ".join(output.split())[-400:],
         )
     )
 
@@ -172,7 +173,7 @@ def _install(
             break
         if not (tries_left and terminal.installer == "uv" and retries.after(output)):
             if not step.may_fail:
-                raise _failure(words, status)
+                raise _failure(words, status, output)
             reason = Text("it could not be installed; the installer's output is above")
             return [], [
                 LeftOut(one.name or one.address, "unavailable", reason, one.location) for one in step.packages
@@ -204,8 +205,9 @@ def _build(
 ) -> Created:
     terminal = Terminal(python=str(interpreter_in(folder)), installer=options.installer)
     for words in (*making, *(terminal.pip("install", *arguments) for arguments in plan.installs)):
-        if status := runner.run(words)[0]:
-            raise _failure(words, status)
+        status, output = runner.run(words)
+        if status:
+            raise _failure(words, status, output)
     outcomes = [_install(step, runner, terminal, options) for step in plan.steps]
     versions = _write_lock(plan, folder, runner, options)
     return Created(

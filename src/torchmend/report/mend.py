@@ -7,6 +7,8 @@ from typing import Any
 from torchmend.i18n.language import Say
 from torchmend.model.findings import Finding, Help
 from torchmend.model.mend import MendReport
+from torchmend.model.remedies import Setting
+from torchmend.model.remedies import Terminal as Typing
 from torchmend.model.text import Text, some
 from torchmend.report import as_json, as_markdown, as_text, fix, markup, rehearsal, words
 from torchmend.report.terminal import Terminal
@@ -60,7 +62,7 @@ def _real_run(report: MendReport) -> list[Help]:
     text = Text(
         "open the notebook again in a fresh kernel of `{python}`, and run all its cells", python=report.python
     )
-    lines = "\n".join(f"%env {name}={value}" for name, value in report.settings.items() if value is not None)
+    lines = Setting(dict(report.settings)).command(Typing(shell="notebook"))
     return [Help(text), *[Help(Text("put this into its first cell"), lines)] * bool(lines)]
 
 
@@ -106,7 +108,7 @@ def text(report: MendReport, say: Say, terminal: Terminal) -> str:
         lines.append(
             say(
                 Text(
-                    "{count} more lines; the JSON report has the whole diff",
+                    "{count} more lines; `--format json` gives the whole diff",
                     count=len(diff) - _MOST_DIFF_LINES,
                 )
             )

@@ -12,6 +12,7 @@ USUAL_STEPS = 20
 
 def watch(steps: int, with_values: bool = True) -> None:
     from . import (
+        assignments,
         checkpoints,
         epochs,
         eval_mode,
@@ -40,6 +41,7 @@ def watch(steps: int, with_values: bool = True) -> None:
         passes,
         origins,
         loaders,
+        assignments,
         checkpoints,
         losses,
         non_finite,

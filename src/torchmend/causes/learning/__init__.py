@@ -1,1 +1,1 @@
-"""Training that runs, and learns wrongly. No log shows these: the runtime notices them in the first steps."""
+"""Training that runs, and learns wrongly. Few logs show it, so the runtime looks in the first steps."""

@@ -37,7 +37,7 @@ _WEIGHTS = r"\.(?:pth?|ckpt|safetensors|bin|onnx|gguf|tar)\b|checkpoint|weights|
 _OTHER_KIND = r"(?:not|is)adirectoryerror"
 _RELATIVE = Text(
     "a relative path starts at the folder that you run the command in, so start from the project's top "
-    "folder, or give an absolute path, in quotes if it has spaces"
+    "folder or the script's own, or give an absolute path, in quotes if it has spaces"
 )
 
 

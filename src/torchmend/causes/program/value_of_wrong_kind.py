@@ -44,6 +44,7 @@ SEVERAL = Sign(
     r"elements cannot be converted to scalar",
 )
 GYM = Sign(Role.FAULT, r"expected np\.ndarray \(got tuple\)", r"at dim \d \(got 0\)")
+AS_AN_ACTION = Sign(Role.FAULT, r"\(<class torch\.tensor>\) invalid")
 WRAPPED = Sign(Role.FAULT, r"dataparallel object has no attribute (?P<name>\w+)")
 UNWRAPPED = Sign(
     Role.FAULT, r"object has no attribute module(?![a-z_]*[_(])", line=r"attribute '?module'?(?:\W|$)"
@@ -79,6 +80,12 @@ CAUSE = Cause(
     signs={NOT_A_TENSOR: Level.LIKELY},
     weigh=drop_if_ordinary,
     forms=(
+        Form(
+            AS_AN_ACTION,
+            Level.TELLING,
+            Text("the environment was given a tensor as its action, and takes a plain number"),
+            Text("return `action.item()` from the policy; `.data[0]` gave a number only before torch 0.4"),
+        ),
         Form(
             MODEL_OUTPUT,
             Level.USUAL,

@@ -175,6 +175,9 @@ def _write(bench: Bench, report: MendReport, *, apply: bool, packages: bool) -> 
             environment.refresh_lock(layered.base.data, report.requirements)
     if apply:
         return State(
-            variables=state.variables, pins=state.pins, is_unsafe=state.is_unsafe and bool(state.variables)
+            variables=state.variables,
+            pins=state.pins,
+            start=state.start,
+            is_unsafe=state.is_unsafe and bool(state.variables),
         )
     return replace(state, packages={}) if packages else state

@@ -74,7 +74,9 @@ def _outcome(loop: Loop, findings: tuple[Finding, ...], is_clear: bool) -> tuple
 
 def _proved(bench: Bench, trial: Trial) -> Iterator[str]:
     cards = card_counts(trial.job.gpus)
-    if trial.job.steps:
+    if trial.job.steps and not trial.job.of["card-used"]:
+        yield Text("optimiser steps on the CPU, as the command used no GPU: {steps}", steps=trial.job.steps)
+    elif trial.job.steps:
         yield Text(
             "optimiser steps on {cards}, which were virtual: {steps}", cards=cards, steps=trial.job.steps
         )
@@ -99,7 +101,7 @@ def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:
     yield Text("no kernel ran on a real GPU")
     if bench.machine.facts.torch_backend == "cpu":
         yield Text("this torch is built for the CPU; for the real run, `torchmend plan` names its CUDA build")
-    if not trial.stop and not trial.job.of["card-used"]:
+    if not (trial.stop or trial.job.steps or trial.job.of["card-used"]):
         yield Text("the command put no tensor on a GPU")
     if ABSENT_OPERATORS in bench.layered.installed():
         yield Text("mmcv has no compiled operators; the rehearsed steps called none, but validation may")
@@ -126,7 +128,9 @@ def _real_command(bench: Bench) -> str:
         words[first] = str(base.scripts / words[first])
     elif words[first] == "torchrun":
         words[first : first + 1] = [str(base.python), "-m", "torch.distributed.run"]
-    lines = [shell.local_command("cd", str(request.start))] * (request.start != Path.cwd())
+    lines = [shell.local_command("cd", str(request.start))] * (
+        not request.start == Path.cwd() == request.root
+    )
     if not Path(words[first]).is_relative_to(base.scripts):
         lines.append(f'export PATH={shell.quote(str(base.scripts))}:"$PATH"')
     lines += [Setting(variables).command(Terminal())] * bool(variables)

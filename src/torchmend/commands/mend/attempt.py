@@ -15,6 +15,7 @@ class Attempt(NamedTuple):
     key: Hashable  # Two attempts with one key do the same.
     carry_out: Callable[[], State]  # from the bench's state; raises RefusedError
     is_a_guess: bool = False  # Another error at the same line may be its own doing.
+    is_blind: bool = False  # Nothing says that it bears on the failure, so a better run may be luck.
 
 
 class Move(Enum):

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,18 +56,34 @@ class Request:
         """The place of the command's first word after `env` and its variables."""
         return next((at for at, word in enumerate(self.command) if word != "env" and "=" not in word), 0)
 
+    def started_in(self, folder: Path) -> "Request":
+        """Each word that is the path of a file, or that has a slash and is a folder's, still leads there."""
+
+        def word_for(word: str) -> str:
+            option, sign, value = word.rpartition("=")
+            path = self.start / value
+            is_a_path = os.path.isfile(path) or (os.sep in value and os.path.isdir(path))  # noqa: PTH112, PTH113
+            is_relative = is_a_path and not Path(value).is_absolute()
+            return option + sign + os.path.relpath(path, folder) if is_relative else word
+
+        return replace(self, start=folder, command=list(map(word_for, self.command)))
+
 
 class Bench:
     def __init__(self, request: Request, base: Site, folder: Path, log: Path) -> None:
-        self.request, self.log = request, log
+        self.asked = self.request = request  # as the user gave it, and as it is rehearsed
+        self.log = log
         self.scratch = Scratch(request.root, request.start, folder)
         self.layered = Layered(base, folder / "env", self.scratch.moved)
         self.scratch.lead(base.data, self.layered.site.data)
         self.folder, self.state, self.rounds = folder, State(), 0
         self.waited = 0.0  # the seconds spent on installers, compilers and the job itself
-        self.command = [self._word(word, at == request.program) for at, word in enumerate(request.command)]
+        self.command = self._command()
         self._machine: Machine | None = None
         self._read: tuple[Texts, Source] | None = None
+
+    def _command(self) -> list[str]:
+        return [self._word(word, at == self.request.program) for at, word in enumerate(self.request.command)]
 
     def _word(self, word: str, is_program: bool) -> str:
         """The environment's own programs become the scratch environment's, and so do the project's files."""
@@ -88,7 +104,12 @@ class Bench:
         old, self.state = self.state, state
         self.scratch.hold(state.files)
         self.layered.hold(state.packages)
-        if state.files != old.files:
+        if state.start != old.start:
+            asked = self.asked
+            self.request = asked if state.start is None else asked.started_in(asked.root / state.start)
+            self.scratch.start_in(self.request.start)
+            self.command = self._command()
+        if (state.files, state.start) != (old.files, old.start):
             self._read = None
         if (state.packages, state.variables, state.built) != (old.packages, old.variables, old.built):
             self._machine = None

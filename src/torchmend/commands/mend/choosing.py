@@ -38,6 +38,7 @@ class Choosing:
     def __init__(self, bench: Bench, installs: Installs, options: PlanOptions) -> None:
         self._bench, self._installs, self._options = bench, installs, options
         self.ways_on: list[Help] = []
+        self.comes_and_goes = False  # of the failure in hand, which then is no release's doing
 
     @cached_property
     def _project(self) -> Project:
@@ -154,7 +155,9 @@ class Choosing:
         for name in (one for one in searching.suspects(bench, trial) if one != known):
             installed = bench.layered.installed()[name].version
             for install in searching.releases(self._installs.resolver, name, installed, date and date.day):
-                yield self._installs.attempt(cause, install)
+                if self.comes_and_goes:
+                    return
+                yield self._installs.attempt(cause, install)._replace(is_blind=True)
 
     def findings_of(self, trial: Trial) -> Sequence[Finding]:
         """A program that prints its error and leaves, as argparse does, tells more in its output."""

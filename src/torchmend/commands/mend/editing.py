@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from torchmend.causes.installation import dependency_too_new, removed_torch_api
 from torchmend.commands.drafting import Drafting
@@ -9,6 +10,7 @@ from torchmend.commands.mend.attempt import Attempt
 from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.trial import Trial
 from torchmend.evidence.repo.portable_modules import extensions_in
+from torchmend.model import notebook
 from torchmend.model.edits import Change, Edit, Failure, Situation
 from torchmend.model.errors import InputError
 from torchmend.model.findings import Finding, Location
@@ -38,13 +40,15 @@ class Editing:
         failure = trial and Failure(trial.said, tuple(place for place, _ in self._places))
         drafting = self._drafting()
         self._situation = drafting.look(stage.source, failure)
-        offered = [
-            one
-            for one in drafting.offer(self._situation)
-            if one.splices and not stage.source.silences.covers(one.cause, one.location)
-        ]
+        offered = [one for one in drafting.offer(self._situation) if one.splices and self._may_make(one)]
         self.changes = [one for one in offered if not one.is_from_a_run]
         self._guesses = [one for one in offered if one.is_from_a_run]
+
+    def _may_make(self, change: Change) -> bool:
+        """No run imports a notebook, so only one that the command starts is edited."""
+        path = PurePosixPath(change.location.path)
+        is_aside = path.suffix == notebook.SUFFIX and path not in self._stage.texts.tree.started
+        return not (is_aside or self._stage.source.silences.covers(change.cause, change.location))
 
     def _drafting(self) -> Drafting:
         return Drafting(self._stage.texts.tree, self._stage.machine.facts, command=self._bench.command)
@@ -90,7 +94,7 @@ class Editing:
         def offer(situation: Situation) -> list[Change]:
             if situation is self._situation:
                 return list(first)
-            return [one for one in drafting.offer(situation) if wanted(one)]
+            return [one for one in drafting.offer(situation) if wanted(one) and self._may_make(one)]
 
         try:
             if any(one.is_from_a_run for one in first):

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from torchmend.causes import catalogue
 from torchmend.causes.cause import Trait
 from torchmend.commands.diagnosing import report_on, with_source
+from torchmend.commands.mend import elsewhere
 from torchmend.commands.mend.attempt import Attempt, Move, move
 from torchmend.commands.mend.bench import Bench
 from torchmend.commands.mend.choosing import Choosing
@@ -29,8 +30,10 @@ from torchmend.model.text import Text
 from torchmend.model.versions import numbers
 
 _MOST_ASIDE = 2  # errors in a row that a change of releases may bring about at one line, and be cured
+_REPEATS = 2  # further rehearsals that a release must pass, if only a search has found it
 _OLDEST_TORCH = (1, 4)  # that a rehearsal can use
 _NO_BETTER = Text("the failure stayed the same")
+_STILL_THERE = Text("the fault is still there")
 
 
 class _SpentError(Exception):
@@ -168,6 +171,9 @@ class Loop:
                 return _NO_BETTER
             if moved is Move.BACK:
                 return _sooner(after)
+            if attempt.is_blind and self._comes_back(trial):
+                self._choosing.comes_and_goes = True
+                return Text("the failure came back, so it strikes only in some runs")
             now = self.bench.layered.installed()
             has_moved = isinstance(attempt.remedy, Install) and any(
                 now[name].version != version for name, version in versions.items()
@@ -183,6 +189,13 @@ class Loop:
         if after:
             self._note_cured(trial)
         return after
+
+    def _comes_back(self, trial: Trial) -> bool:
+        for _ in range(_REPEATS):
+            self._require_room()
+            if move(trial.stop, self._rehearse().stop) is Move.SAME:
+                return True
+        return False
 
     def _note_cured(self, trial: Trial) -> None:
         bench = self.bench
@@ -261,8 +274,15 @@ class Loop:
                 moved is Move.ASIDE and not self.is_clear(after) and self.lacking(trial)
             ):
                 return _sooner(after)
-            return Text("the fault is still there") if is_there(after) else after
+            return _STILL_THERE if is_there(after) else after
 
+        if (lacking := self.lacking(trial)) and (
+            found := self._first_that_helps(
+                elsewhere.attempts(self.bench, lacking),
+                partial(judge, lambda after: self.lacking(after) == lacking),
+            )
+        ):
+            return found
         for module in self.extensions.unbuilt(trial):
             is_there = partial(lambda one, after: one in self.extensions.unbuilt(after), module)
             if found := self._first_that_helps(self.extensions.for_module(module), partial(judge, is_there)):
@@ -272,6 +292,21 @@ class Loop:
                 self._choosing.attempts([finding], None), self.extensions.for_findings([finding])
             )
             if found := self._first_that_helps(attempts, partial(judge, partial(_is_foreseen, finding))):
+                return found
+        return None
+
+    def _restore_meaning(self, trial: Trial) -> Trial | None:
+        """Pins a release under which the code did what it says. A later failure may stem from that."""
+
+        def judge(finding: Finding, _: Attempt, after: Trial) -> Trial | str:
+            if move(trial.stop, after.stop) is Move.BACK:
+                return _sooner(after)
+            return _STILL_THERE if _is_foreseen(finding, after) else after
+
+        for finding in (one for one in trial.report.findings if one.is_silent and one.severity == "error"):
+            pins = (step.remedy for step in finding.help if isinstance(step.remedy, Install))
+            attempts = (self._installs.attempt(finding.cause, pin) for pin in pins)
+            if found := self._first_that_helps(attempts, partial(judge, finding)):
                 return found
         return None
 
@@ -286,6 +321,8 @@ class Loop:
                 self.trial = trial = after
                 self._save(self.actions)
                 self._choosing.ways_on.clear()
-                after = self._clear_the_way(trial) if self.is_clear(trial) else self._advance(trial)
+                self._choosing.comes_and_goes = False
+                cure = self._clear_the_way if self.is_clear(trial) else self._advance
+                after = self._restore_meaning(trial) or cure(trial)
         except _SpentError as error:
             self.spent = error.args[0]

@@ -73,7 +73,7 @@ class Progress:
 
     def _basis(self, bench: Bench, state: State, installed: Sequence[str] | None = None) -> str:
         """All that the changes were worked out from. The command's other arguments may change."""
-        request = bench.request
+        request = bench.asked
         scripts = [word for word in request.command if word.endswith((".py", ".sh", ".ipynb"))]
         modules = [
             word for before, word in zip(request.command, request.command[1:], strict=False) if before == "-m"

@@ -33,6 +33,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _ARROW = re.compile(r"(?:-+>|❱)\s*\[?(\d{1,7})(?:\]\(\S{0,400}\))?[ \t]*([^\n]{0,200})")
+_CARETS = re.compile(r" ~*\^[~^]*$")  # A long line and the marks below it can pass for one wrapped line.
 _RERAISED = re.compile(
     r"\s*Caught \w+ in (?:(replica \d+)|DataLoader (worker) process( \d+)|pin memory)", re.I
 )
@@ -81,7 +82,7 @@ def _frame(match: re.Match[str], body: str) -> Frame:
         line, code = line or arrow[1], arrow[2]
     function = match["function"] or match["named"] or match["old"] or "<module>"
     path = printable(re.sub(r", line \d+$", "", path))
-    code = shorten(" ".join(printable(code).split()), 160)
+    code = shorten(_CARETS.sub("", " ".join(printable(code).split())), 160)
     return Frame(path, int(line) if line else None, function, code, not is_library(path))
 
 

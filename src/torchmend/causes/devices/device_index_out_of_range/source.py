@@ -1,7 +1,9 @@
 """Device numbers and process counts against the GPUs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from torchmend.model.findings import Evidence, Finding, Help
 from torchmend.model.log import Hit
 from torchmend.model.source import DeviceUse, Doubt, Source
 from torchmend.model.text import Text, shorten
+
+_MOVES = re.compile(r"\.(?:cuda|to|set_device|device)\(|DataParallel\(")
 
 
 class _Limit(NamedTuple):
@@ -96,7 +100,9 @@ def out_of_range(source: Source, facts: Facts) -> Iterator[Finding]:
             details={"requested": uses[0].cards, "limit": limit.cards},
             help=_advice(uses[0], limit.cards),
         )
-        yield placed(found, [use.spot for use in uses])
+        # The run may well use another of the project's settings.
+        is_a_setting = not any(use.kind != "number" or _MOVES.search(use.spot.line) for use in uses)
+        yield placed(replace(found, yields_to_a_run=is_a_setting), [use.spot for use in uses])
 
 
 def _no_such_device(case: Case, repo: Repository, hit: Hit, lead: Lead) -> None:

@@ -102,7 +102,19 @@ def _old_method(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
         yield code.renaming(method, error[1])
 
 
+def _sampled_set(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    for call in code.all(ast.Call):
+        if name_of(call) == "sample" and call.args:
+            yield code.replacing(call.args[0], f"tuple({code.text(call.args[0])})")
+
+
 REWRITES = (
+    Rewrite(
+        "python",
+        "Population must be a sequence",
+        Text("sample from a tuple of the set, as Python did itself before 3.11"),
+        _sampled_set,
+    ),
     Rewrite(
         "numpy",
         "The requested array has an inhomogeneous shape",

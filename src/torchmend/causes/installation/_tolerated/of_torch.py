@@ -125,7 +125,42 @@ def _own_transforms(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
             yield code.replacing(code.owner, re.sub(r"\bself\.transforms\b", "self._transforms", text))
 
 
+def _number_for_a_tensor(code: Statement, error: re.Match[str]) -> Iterator[Splice]:
+    """A tensor of no dimensions on the CPU goes with tensors of any type and device."""
+    for call in code.all(ast.Call):
+        for value in (one.value for one in call.keywords if one.arg == error[1]):
+            yield code.replacing(value, f"torch.as_tensor({code.text(value)})")
+
+
+def _folder_to_save_in(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    statement = next(code.all(ast.stmt), None)
+    for call, _method in code.methods("save") if isinstance(statement, ast.Expr) else ():
+        if statement and len(call.args) == 2 and _only_joins(path := call.args[1]):
+            making = f'os.makedirs(os.path.dirname({code.text(path)}) or ".", exist_ok=True)'
+            yield code.replacing(statement, making + code.between(statement) + code.text(statement))
+
+
+def _only_joins(path: ast.expr) -> bool:
+    """Whether it gives the same path a second time."""
+    calls = (one for one in ast.walk(path) if isinstance(one, ast.Call))
+    return all(name_of(one) in ("join", "format", "str", "Path") for one in calls)
+
+
 REWRITES = (
+    Rewrite(
+        "torch",
+        r"argument '(\w+)' (?:\(position \d+\) )?must be Tensor, not (?:float|int|numpy\.(?:float|int)\d+)$",
+        Text("pass the number as a tensor"),
+        _number_for_a_tensor,
+        needs=("import torch",),
+    ),
+    Rewrite(
+        "torch",
+        r"Parent directory .* does not exist",
+        Text("make the folder before saving into it"),
+        _folder_to_save_in,
+        needs=("import os",),
+    ),
     Rewrite(
         "torch",
         r"The shape of the mask \[([\d, ]+)\] at index \d+ does not match .* tensor \[([\d, ]+)\]",

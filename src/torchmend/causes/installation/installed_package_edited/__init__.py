@@ -1,13 +1,17 @@
 """Files of an installed package differ from its RECORD."""
 
 from torchmend.causes.case import Case
-from torchmend.causes.cause import Cause, Clue, Lead, Level, Safety
+from torchmend.causes.cause import Cause, Clue, Form, Lead, Level, Safety
 from torchmend.model.findings import Check, Help
 from torchmend.model.log import Hit
 from torchmend.model.signs import Role, Sign
 from torchmend.model.text import Text
 
 BAD_SYNTAX = Sign(Role.FAULT, r"indentationerror:", r"taberror:")
+LOST_LIBRARY = Sign(
+    Role.FAULT,
+    r"torch/lib/lib\w+\.so: (?:cannot open shared object|file too short|invalid elf header|cannot read file)",
+)
 
 
 def weigh(case: Case, hit: Hit, lead: Lead) -> None:
@@ -32,5 +36,13 @@ CAUSE = Cause(
     visible_in="machine",
     sources=("RECORD",),
     signs={BAD_SYNTAX: Level.NONE},
+    forms=(
+        Form(
+            LOST_LIBRARY,
+            Level.LIKELY,
+            Text("one of torch's own libraries is missing or cut short, as after an install on a full disk"),
+            Text("make room on the disk, and reinstall torch with `--force-reinstall --no-cache-dir`"),
+        ),
+    ),
     weigh=weigh,
 )

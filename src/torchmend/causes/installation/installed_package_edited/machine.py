@@ -26,7 +26,8 @@ def altered(machine: Machine, case: Case) -> Iterator[Finding]:
                 name=file_name(first.path),
                 problem=PROBLEMS[first.problem],
             ),
-            severity="warning",
+            severity="error" if first.problem in ("truncated", "missing") else "warning",
+            confidence="likely",
             at=[Location(one.path) for one in torch.damaged],
             help=[reinstall(machine, "--no-cache-dir", "--force-reinstall")],
         )
