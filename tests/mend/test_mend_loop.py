@@ -540,3 +540,11 @@ def test_only_the_notebook_that_is_started_is_edited(cli, place):
         notebook_kit.write(place.repo / name, "import numpy as np\nprint(np.float(1))")
     status, found, _ = place.mend(cli, command="first.ipynb")
     assert (status, found["files"]) == (0, ["first.ipynb"])
+
+
+def test_a_rewrite_is_not_blamed_for_an_unlucky_run(cli, place, tmp_path):
+    (tmp_path / "runs").write_text("")
+    counting = f"print(file=open('{tmp_path}/runs', 'a'))\nassert len(open('{tmp_path}/runs').read()) != 2\n"
+    place.write({"train.py": counting + "{}.iteritems()"})
+    status, found, _ = place.mend(cli, "--unprotected")
+    assert (status, tried(found), found["rounds"]) == (0, [("edit", True)], 3)

@@ -166,6 +166,9 @@ class Loop:
         versions = {name: one.version for name, one in self.bench.layered.installed().items()}
 
         def judge(attempt: Attempt, after: Trial) -> Trial | str:
+            if attempt.is_a_guess and move(trial.stop, after.stop) is Move.BACK:
+                self._require_room()
+                after = self._rehearse()  # It changed only the failing line, so this may have been chance.
             moved = move(trial.stop, after.stop)
             if any(move(one.stop, after.stop) is Move.SAME for one in (trial, *seen)):
                 return _NO_BETTER

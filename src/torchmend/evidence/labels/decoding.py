@@ -60,6 +60,7 @@ def _picture(path: str) -> Mask:
             return Mask(np.empty(0), name, is_preview=True)
         if image.mode == "1":
             return Mask(np.asarray(image.convert("L")) >> 7, name)
+        image.load()  # NumPy before 1.23 would swallow its errors
         array = np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
     return _flattened(array, name, lossy) if array.ndim == 3 else Mask(array, name, lossy=lossy)
 
