@@ -548,3 +548,4 @@ def test_a_rewrite_is_not_blamed_for_an_unlucky_run(cli, place, tmp_path):
     place.write({"train.py": counting + "{}.iteritems()"})
     status, found, _ = place.mend(cli, "--unprotected")
     assert (status, tried(found), found["rounds"]) == (0, [("edit", True)], 3)
+    assert found["not_proved"][0].startswith("some rehearsals failed at train.py:2 and others did not")

@@ -98,6 +98,11 @@ CASES = [
         "TypeError: Population must be a sequence.  For dicts or sets, use sorted(d).",
         [4],
     ),
+    (
+        "class env:\n    def step(a):\n        return repr(a)\nr = env.step(torch.tensor(1))",
+        "AssertionError: tensor(1, device='cuda:0') (<class 'torch.Tensor'>) invalid",
+        "1",
+    ),
     ("for r in xrange(2): pass", None, 1),
     ("r = list({1: 2}.iteritems())", None, [(1, 2)]),
 ]

@@ -115,6 +115,16 @@ def _unproved(bench: Bench, trial: Trial) -> Iterator[str]:
     yield from trial.report.notes
 
 
+def _by_chance(loop: Loop) -> Iterator[str]:
+    for stop, trial in loop.by_chance.items():
+        place = ":".join(map(str, stop.places[-1][::2])) if stop.places else Text("unknown")
+        yield Text(
+            "some rehearsals failed at {place} and others did not, so the real run may fail too: {error}",
+            place=place,
+            error=trial.brief,
+        )
+
+
 def _real_command(bench: Bench) -> str:
     """The environment need not be activated for it."""
     request, base = bench.request, bench.layered.base
@@ -164,7 +174,7 @@ def account(loop: Loop) -> MendReport:
         python=str(layered.base.python),
         command=_real_command(bench),
         proved=tuple(_proved(bench, trial)) if trial else (),
-        unproved=bench.at_home(tuple(_unproved(bench, trial))) if trial else (),
+        unproved=bench.at_home((*_by_chance(loop), *_unproved(bench, trial))) if trial else (),
         lacking=lacking
         and lacking._replace(paths=bench.at_home(lacking.paths), error=bench.at_home(lacking.error)),
         ways_on=loop.ways_on if outcome == "stuck" else (),

@@ -22,7 +22,7 @@ from torchmend.evidence.repo.lacking import lacking_in
 from torchmend.evidence.repo.texts import kind_of
 from torchmend.model.edits import Change
 from torchmend.model.findings import Finding, Help
-from torchmend.model.mend import Action, Lacking, RefusedError
+from torchmend.model.mend import Action, Lacking, RefusedError, Stop
 from torchmend.model.observations import Observations
 from torchmend.model.plan import PlanOptions
 from torchmend.model.remedies import Install
@@ -74,6 +74,7 @@ class Loop:
         self.actions = list(actions)
         self.trial: Trial | None = None  # of the bench's state
         self.spent = ""
+        self.by_chance: dict[Stop, Trial] = {}  # the failures that one of two like rehearsals did not have
         self._tried: set[Hashable] = set()
 
     @property
@@ -167,16 +168,16 @@ class Loop:
 
         def judge(attempt: Attempt, after: Trial) -> Trial | str:
             if attempt.is_a_guess and move(trial.stop, after.stop) is Move.BACK:
-                self._require_room()
-                after = self._rehearse()  # It changed only the failing line, so this may have been chance.
+                after = self._past_chance(trial, after, seen)
             moved = move(trial.stop, after.stop)
             if any(move(one.stop, after.stop) is Move.SAME for one in (trial, *seen)):
                 return _NO_BETTER
             if moved is Move.BACK:
                 return _sooner(after)
-            if attempt.is_blind and self._comes_back(trial):
-                self._choosing.comes_and_goes = True
-                return Text("the failure came back, so it strikes only in some runs")
+            for _ in range(_REPEATS * attempt.is_blind):
+                if move(trial.stop, self._again(after).stop) is Move.SAME:
+                    self._choosing.comes_and_goes = True
+                    return Text("the failure came back, so it strikes only in some runs")
             now = self.bench.layered.installed()
             has_moved = isinstance(attempt.remedy, Install) and any(
                 now[name].version != version for name, version in versions.items()
@@ -193,15 +194,24 @@ class Loop:
             self._note_cured(trial)
         return after
 
-    def _comes_back(self, trial: Trial) -> bool:
-        for _ in range(_REPEATS):
-            self._require_room()
-            if move(trial.stop, self._rehearse().stop) is Move.SAME:
-                return True
-        return False
+    def _past_chance(self, trial: Trial, sooner: Trial, seen: tuple[Trial, ...]) -> Trial:
+        """A rewrite changed only the failing line, so a sooner failure may be one that strikes by chance."""
+        cured = self._advance(sooner, (*seen, trial)) if len(seen) < _MOST_ASIDE else None
+        return cured or self._again(sooner)
+
+    def _again(self, first: Trial) -> Trial:
+        """Another rehearsal of the same state."""
+        self._require_room()
+        second = self._rehearse()
+        if (moved := move(first.stop, second.stop)) is not Move.SAME:
+            worse = first if moved is Move.ON else second
+            self.by_chance |= {worse.stop: worse} if worse.stop else {}
+        return second
 
     def _note_cured(self, trial: Trial) -> None:
         bench = self.bench
+        if trial.stop:
+            self.by_chance.pop(trial.stop, None)
         for path, _, line in trial.stop.places[-1:] if trial.stop else ():
             text = b"".join((bench.scratch.before(path) or b"").splitlines()[line - 1 : line]).strip()
             bench.hold(replace(bench.state, cured=(*bench.state.cured, (path, text))))

@@ -146,7 +146,20 @@ def _only_joins(path: ast.expr) -> bool:
     return all(name_of(one) in ("join", "format", "str", "Path") for one in calls)
 
 
+def _tensor_as_action(code: Statement, _: re.Match[str]) -> Iterator[Splice]:
+    """`int` also takes the plain number that another branch of the policy may give."""
+    for call, _method in code.methods("step"):
+        if len(call.args) == 1:
+            yield code.replacing(call.args[0], f"int({code.text(call.args[0])})")
+
+
 REWRITES = (
+    Rewrite(
+        "torch",
+        r"tensor\(\d+[,)].*\(<class 'torch\.Tensor'>\) invalid",
+        Text("give the environment its action as a plain number"),
+        _tensor_as_action,
+    ),
     Rewrite(
         "torch",
         r"argument '(\w+)' (?:\(position \d+\) )?must be Tensor, not (?:float|int|numpy\.(?:float|int)\d+)$",
