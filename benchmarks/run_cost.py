@@ -64,11 +64,14 @@ def step(what: str, python: str, rounds: int, folder: str) -> bool:
         "run --guard": [*RUN, "--guard", "--guard-steps", "0", "--watch-steps", "2", "--"],
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    # By the luck of its heap's layout, glibc hands a process's gradients back to the system at each step or
+    # not. That moves a step by a quarter, with or without torchmend, so all jobs keep their memory.
+    env = os.environ | dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(1 << 30))
     times: dict[str, list[float]] = {name: [] for name in commands}
     with ExitStack() as stack:
         own = [python, "-c", STEPS, what]
         jobs = [
-            (name, stack.enter_context(subprocess.Popen([*words, *own], cwd=folder, **pipes)))
+            (name, stack.enter_context(subprocess.Popen([*words, *own], cwd=folder, env=env, **pipes)))
             for name, words in commands.items()
         ]
         for turn in range(rounds + 5):
