@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from dataclasses import dataclass, replace
@@ -201,10 +200,10 @@ class EditSource:
         return Torchmend("fix", *options).command(terminal)
 
 
-def _in_a_cell(name: str, value: str) -> str:
+def _in_a_cell(name: str, value: str, system: str | None) -> str:
     """A kernel has read its `PYTHONPATH` before any cell runs."""
     if name == "PYTHONPATH":
-        return f"{_ON_THE_PATH}{value.split(os.pathsep)!r}"
+        return _ON_THE_PATH + repr(value.split(";" if system == "windows" else ":"))
     return f"%env {name}={printable(value)}"
 
 
@@ -221,7 +220,9 @@ class Setting:
 
     def command(self, terminal: Terminal) -> str:
         if terminal.shell == "notebook":
-            return "\n".join(_in_a_cell(name, value or "") for name, value in self.variables.items())
+            return "\n".join(
+                _in_a_cell(name, value or "", terminal.system) for name, value in self.variables.items()
+            )
         if terminal.dialect == "powershell":
             quoted = {name: shell.powershell_string(value or "") for name, value in self.variables.items()}
             return "\n".join(f"$env:{name} = {value}" for name, value in quoted.items())
