@@ -16,6 +16,7 @@ from .window import Track
 _CAUSE = "parameters-not-trained"
 _STEPS = 3  # of an optimiser, after which it is judged
 _reached: Any = weakref.WeakValueDictionary()  # the parameters that a pass has reached, by id
+_stepped: Any = weakref.WeakValueDictionary()  # those that an optimiser has applied, which may be gone by now
 
 
 class _State:
@@ -59,7 +60,9 @@ def _note_gradients(track: Track) -> None:
     """It is called before a step and after it, since a closure runs inside."""
     notes = track.notes(_Notes)
     if not notes.is_judged:
-        notes.graded.update(id(one) for one in track.parameters if one.grad is not None)
+        graded = {id(one): one for one in track.parameters if one.grad is not None}
+        notes.graded.update(graded)
+        _stepped.update(graded)
 
 
 def _before_step(track: Track) -> None:
@@ -80,6 +83,7 @@ def _unheld() -> List[Any]:
     if any(key not in _reached for track in every for key in track.notes(_Notes).graded):
         return []
     held = {id(one) for track in every for group in track.groups for one in group["params"]}
+    held.update(_stepped)
     return [
         one
         for key, one in list(_reached.items())
@@ -131,7 +135,7 @@ def _judge_the_idle(track: Track, idle: List[Any], unheld: List[Any], trained: L
 
 def _judge(track: Track, rows: List[Values]) -> None:
     notes = track.notes(_Notes)
-    if repr(rows) != repr(notes.first):
+    if repr(rows) != repr(notes.first) or track.optimizer() is None:
         return
     known, every = Models(), list(window.tracks.values())
     trained = [one for each in every for one in each.parameters if id(one) in each.notes(_Notes).graded]
