@@ -84,3 +84,9 @@ def test_the_line_for_the_import_path_works_in_the_running_kernel(cell):
     assert cell("import layers")[0][0] == "error"
     typing = Terminal(shell="notebook")
     assert cell(typing.typed(Setting({"PYTHONPATH": "lib"}).command(typing)) + "\nimport layers") == ([], "")
+
+
+def test_a_new_file_that_no_release_owns_needs_no_restart(cell):
+    cell("import os, sys; os.mkdir('x-packages'); sys.path.append(os.path.abspath('x-packages'))")
+    cell("print('__version__ = \"1\"', file=open('x-packages/vendored.py', 'w')); import vendored")
+    assert cell("%reload_ext torchmend") == ([], "")

@@ -33,7 +33,9 @@ def _stamp(path: str) -> Stamp:
 def _has_another_release(name: str) -> bool:
     loaded = vars(sys.modules[name]).get("__version__")
     on_disk = [metadata.version(one) for one in metadata.packages_distributions().get(name, ())]
-    return isinstance(loaded, str) and all(not one.startswith(loaded.split("+")[0]) for one in on_disk)
+    if not (isinstance(loaded, str) and on_disk):  # A package's private copy of another has no release.
+        return False
+    return not any(one.startswith(loaded.split("+")[0]) for one in on_disk)
 
 
 class Imported:
