@@ -64,7 +64,7 @@ _DDP = """
     for _ in range(5):
         loss = F.cross_entropy(model(torch.randn(2, 4).cuda()), torch.tensor([0, {label}]).cuda()){loss}
         loss.backward()
-        optimizer.step()
+        optimizer.step(); optimizer.zero_grad()
         dist.all_reduce(torch.tensor(loss.item()){move}){reduce}
 """
 

@@ -216,6 +216,7 @@ def work(rank, shared=None):
         model(torch.ones(2, 2)).sum().backward()
         time.sleep(0.3 * rank)
         optimizer.step()
+        optimizer.zero_grad()
         os.write(1, b"%d\\n" % os.getpid())
 if __name__ == "__main__":
     if "RANK" in os.environ:

@@ -17,7 +17,7 @@ model = torch.nn.Linear(4, 3).cuda()
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 def step(width=4):
     model(torch.ones(2, width).cuda()).sum().backward()
-    optimizer.step()
+    optimizer.step(); optimizer.zero_grad()
 """
 
 
@@ -107,6 +107,7 @@ def test_an_optimiser_that_comes_whole_from_the_parent_is_counted(tmp_path, pyth
             while True:
                 weight.sum().backward()
                 optimizer.step()
+                optimizer.zero_grad()
         if __name__ == "__main__":
             weight = torch.ones(2, device="cuda", requires_grad=True)
             torch.multiprocessing.spawn(main, (weight, torch.optim.SGD([weight], 0.1)))

@@ -53,7 +53,7 @@ def test_a_healthy_run_gets_no_finding(python):
         ("segfault", "unexplained", [1]),
         ("key", "unexplained", [1]),
         ("catches", "shape-mismatch", [1]),
-        ("eof", "unexplained", [1]),
+        ("eof", "file-damaged", [1]),
         ("uneven", "collective-mismatch", [1]),
         ("exits", "unexplained", [1]),
         ("leaves", "collective-mismatch", [1]),
