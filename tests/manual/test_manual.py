@@ -20,7 +20,9 @@ SHELL = blocks("sh", [*PAGES, Path(__file__).with_name("released.md")])
 FOR_MAINTAINERS = re.compile(r"(?:scripts|benchmarks)/\w+\.py|scripts/test|pytest")
 STARTS_JOBS = re.compile(r"torchmend (?:mend|rehearse|run|cluster)|--deep")
 # What the page has had the reader do by then.
-BEFORE = {"git -c core.autocrlf": "torchmend fix . --python .venv --apply"}
+BEFORE = dict.fromkeys(
+    ("git -c core.autocrlf", "torchmend mend . --undo"), "torchmend fix . --python .venv --apply"
+)
 # One machine stands for two nodes of eight, and two ranks for more.
 SMALLER = {
     "--nnodes 2 --node_rank 0 --master_addr gpu01": "--standalone",

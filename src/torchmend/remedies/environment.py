@@ -20,7 +20,7 @@ from torchmend.model.needs import Created, LeftOut, Package, Step
 from torchmend.model.plan import Plan, PlanOptions
 from torchmend.model.remedies import Terminal
 from torchmend.model.shell import local_command
-from torchmend.model.text import Text
+from torchmend.model.text import Text, shorten
 from torchmend.planning.commands import from_mirror, upgrade_pip
 from torchmend.planning.retries import Retries
 from torchmend.remedies import interrupts, swap
@@ -129,7 +129,7 @@ def _failure(words: Sequence[str], status: int, output: str) -> InputError:
             "`{said}`",
             command=local_command(*words),
             status=status,
-            said=" ".join(output.split())[-400:],
+            said=shorten(" ".join(" ".join(output.strip().splitlines()[-2:]).split()), 400),
         )
     )
 
