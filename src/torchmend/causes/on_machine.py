@@ -1,7 +1,5 @@
 """What the rules about a machine share."""
 
-from collections.abc import Sequence
-
 from torchmend.knowledge.cuda import builds
 from torchmend.model.facts import Facts, Gpu, Trust
 from torchmend.model.findings import Check, Details, Evidence, Help
@@ -16,11 +14,6 @@ PROBLEMS = {
     "unreadable": Text("not readable"),
     "missing": Text("missing"),
 }
-
-
-def joined(parts: Sequence[str]) -> str:
-    """A list whose parts stay translatable."""
-    return parts[0] if len(parts) == 1 else Text("{one}; {rest}", one=parts[0], rest=joined(parts[1:]))
 
 
 def file_name(path: str) -> str:

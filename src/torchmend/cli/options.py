@@ -68,6 +68,9 @@ _report_format = click.option(
     default="text",
     help=Text("Markdown is for a bug report, and hides private names. SARIF is for code scanning."),
 )
+report_file = click.option(
+    "--report", "report_file", metavar="FILE", help=Text("Also write the report there, as JSON or SARIF.")
+)
 _shows_all = click.option(
     "--all",
     is_flag=True,

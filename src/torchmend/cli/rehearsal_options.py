@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from torchmend.cli import options
 from torchmend.model.text import Text
 
 _OPTIONS = (
@@ -30,9 +31,7 @@ _OPTIONS = (
         is_flag=True,
         help=Text("Do without the sandbox, and let the script change your files."),
     ),
-    click.option(
-        "--report", "report_file", metavar="FILE", help=Text("Also write the report there, as JSON or SARIF.")
-    ),
+    options.report_file,
 )
 
 

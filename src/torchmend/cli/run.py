@@ -116,9 +116,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float) -> float:
     metavar="N",
     help=Text("Project the time for this many steps."),
 )
-@click.option(
-    "--report", "report_file", metavar="FILE", help=Text("Also write the report there, as JSON or SARIF.")
-)
+@options.report_file
 @click.option(
     "--run-dir", metavar="DIR", help=Text("Where each run gets a folder. Default: .torchmend/runs.")
 )

@@ -7,14 +7,14 @@ from torchmend.causes.installation._binaries import loadable, module_of
 from torchmend.causes.installation._toolchain.machine import obstacles, sources_to_compile
 from torchmend.causes.installation.driver_unavailable.machine import TROUBLE
 from torchmend.causes.memory.shared_memory_too_small.machine import size_of
-from torchmend.causes.on_machine import has_no_gpu, in_scope, joined, known_cards, own_driver
+from torchmend.causes.on_machine import has_no_gpu, in_scope, known_cards, own_driver
 from torchmend.diagnosis.topics import Row, Seen
 from torchmend.knowledge import libraries
 from torchmend.knowledge.cuda import builds
 from torchmend.knowledge.cuda.compatibility import Fit, judge_torch
 from torchmend.model.facts import Trust
 from torchmend.model.machine import Machine, Trial
-from torchmend.model.text import Text, some
+from torchmend.model.text import Text, joined, some
 
 
 def _driver_seen(machine: Machine, case: Case) -> Seen:

@@ -2,7 +2,6 @@
 
 from torchmend.causes.installation._lacking_uses.faults import installed_of, package_in
 from torchmend.causes.installation.package_missing.lacking import Finder
-from torchmend.causes.on_machine import joined
 from torchmend.diagnosis.topics import Row, Seen
 from torchmend.knowledge.cuda.targets import distinct
 from torchmend.knowledge.history import library_of, tables_date
@@ -10,7 +9,7 @@ from torchmend.knowledge.import_names import is_standard, standard_range
 from torchmend.model.facts import Facts
 from torchmend.model.machine import Machine
 from torchmend.model.source import Source
-from torchmend.model.text import Text, some
+from torchmend.model.text import Text, joined, some
 
 
 def _counted(text: Text, facts: Facts) -> Seen:

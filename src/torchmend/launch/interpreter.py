@@ -38,9 +38,14 @@ def interpreter_of(command: Sequence[str]) -> str | None:
     return None
 
 
+def program_in(command: Sequence[str]) -> int:
+    """The place of the command's first word after `env` and its variables."""
+    return next((at for at, word in enumerate(command) if word != "env" and "=" not in word), 0)
+
+
 def in_environment(command: Sequence[str], python: str) -> list[str]:
     """A bare `python`, or a script such as `torchrun`, becomes that of the environment of `python`."""
-    at = next((at for at, word in enumerate(command) if word != "env" and "=" not in word), 0)
+    at = program_in(command)
     word = command[at]
     if Path(word).name != word:
         return list(command)

@@ -94,3 +94,8 @@ def ranks_text(ranks: Iterable[int]) -> str:
 
 def amount(size: int) -> str:
     return f"{size / 2**30:.2f} GiB" if size >= 1 << 30 else f"{size / 2**20:.1f} MiB"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """A list whose parts stay translatable."""
+    return parts[0] if len(parts) == 1 else Text("{one}; {rest}", one=parts[0], rest=joined(parts[1:]))

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 from torchmend.model.findings import Finding, Help, Report
-from torchmend.model.text import Text, some
+from torchmend.model.text import Text, joined, some
 
 _MOST = 20  # entries; no screen holds more
 WARNINGS = Text("warnings: {count} ({causes})")
@@ -64,10 +63,7 @@ def _rest(report: Report, entries: Sequence[Entry], notes: int) -> str:
         *[Text("notes: {count}", count=len(report.notes) - notes)] * (len(report.notes) > notes),
     ]
     if parts:
-        return Text(
-            "`--all` also shows {rest}",
-            rest=reduce(lambda one, rest: Text("{one}; {rest}", one=one, rest=rest), parts),
-        )
+        return Text("`--all` also shows {rest}", rest=joined(parts))
     return (
         Text("`--all` shows more of each") if any(one.repeats or not one.is_whole for one in entries) else ""
     )

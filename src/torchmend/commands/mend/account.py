@@ -15,7 +15,7 @@ from torchmend.commands.mend.trial import Trial
 from torchmend.commands.rehearse import card_counts
 from torchmend.evidence.machine.privacy import private_names
 from torchmend.launch import notebooks
-from torchmend.launch.interpreter import is_python
+from torchmend.launch.interpreter import is_python, program_in
 from torchmend.model import shell
 from torchmend.model.edits import Edit
 from torchmend.model.findings import Finding, errors_first, written_for
@@ -129,7 +129,7 @@ def _real_command(bench: Bench) -> str:
     """The environment need not be activated for it."""
     request, base = bench.request, bench.layered.base
     words, variables = list(request.command), dict(bench.state.variables)
-    first = request.program
+    first = program_in(words)
     if notebooks.named_in(words) is not None:
         return ""
     if is_python(words[first]) and os.sep not in words[first]:

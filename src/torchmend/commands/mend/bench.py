@@ -16,7 +16,7 @@ from torchmend.commands.rehearse import RehearsalOptions, Stage, observe_for, re
 from torchmend.commands.repository import open_repository, read_repository
 from torchmend.evidence.logs import sources
 from torchmend.evidence.repo.texts import Texts
-from torchmend.launch.interpreter import is_python
+from torchmend.launch.interpreter import is_python, program_in
 from torchmend.launch.rehearsal import Output
 from torchmend.launch.scratch import Scratch, entered
 from torchmend.model.errors import InputError
@@ -51,11 +51,6 @@ class Request:
     deadline: float  # by `time.monotonic`
     announce: Callable[[str], object]
 
-    @property
-    def program(self) -> int:
-        """The place of the command's first word after `env` and its variables."""
-        return next((at for at, word in enumerate(self.command) if word != "env" and "=" not in word), 0)
-
     def started_in(self, folder: Path) -> "Request":
         """Each word that is the path of a file, or that has a slash and is a folder's, still leads there."""
 
@@ -83,7 +78,9 @@ class Bench:
         self._read: tuple[Texts, Source] | None = None
 
     def _command(self) -> list[str]:
-        return [self._word(word, at == self.request.program) for at, word in enumerate(self.request.command)]
+        words = self.request.command
+        program = program_in(words)
+        return [self._word(word, at == program) for at, word in enumerate(words)]
 
     def _word(self, word: str, is_program: bool) -> str:
         """The environment's own programs become the scratch environment's, and so do the project's files."""
